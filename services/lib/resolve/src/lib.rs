@@ -1,0 +1,1 @@
+//! Decides which records are one party, and what its golden values are. No I/O, clock or async.
