@@ -1,0 +1,1 @@
+//! The messages that travel on Onefold's bus.

@@ -1,0 +1,1 @@
+//! Publishes a legacy store's changes.

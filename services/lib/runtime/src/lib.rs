@@ -1,0 +1,1 @@
+//! What every service needs to keep going: retries and shutdown.

@@ -1,0 +1,1 @@
+//! The golden store, on PostgreSQL or SQLite.

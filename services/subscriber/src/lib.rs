@@ -1,0 +1,1 @@
+//! Writes golden ids back into legacy stores.

@@ -1,0 +1,1 @@
+//! Turns change messages into golden records and events.
