@@ -1,0 +1,83 @@
+//! Phone numbers to E.164, on libphonenumber's metadata.
+
+use compact_str::{CompactString, ToCompactString};
+use onefold_model::{FieldType, Region};
+use rlibphonenumber::{NumberLengthType, PHONE_NUMBER_UTIL, PhoneNumber, Region as Country};
+
+use super::identifier::{as_typed, rounded};
+use super::text::has_digit;
+use super::{Cleaned, filler};
+
+fn country(region: Region) -> Option<Country> {
+    match region {
+        Region::Neutral => None,
+        Region::Cz => Some(Country::CZ),
+        Region::Sk => Some(Country::SK),
+        Region::Fi => Some(Country::FI),
+        Region::De => Some(Country::DE),
+        Region::Gb => Some(Country::GB),
+        Region::Us => Some(Country::US),
+        Region::Au => Some(Country::AU),
+    }
+}
+
+pub(super) fn clean(region: Region, text: &str) -> Cleaned {
+    let Some(text) = as_typed(text) else { return rounded() };
+    let whole = read(region, &text);
+    if whole.is_valid() {
+        return whole;
+    }
+    // "603 123 456, 777 123 456": the first of several.
+    let first = text
+        .split([',', ';', '/', '|'])
+        .find(|piece| has_digit(piece))
+        .filter(|first| first.len() < text.len());
+    first.map(|first| read(region, first)).filter(Cleaned::is_valid).unwrap_or(whole)
+}
+
+fn read(region: Region, text: &str) -> Cleaned {
+    let digits: CompactString = text.chars().filter(char::is_ascii_digit).collect();
+    if filler::is_made_up(&digits) {
+        return Cleaned::filler();
+    }
+    let abroad = digits.strip_prefix("00").filter(|_| matches!(region, Region::Neutral | Region::Us));
+    let parsed = match abroad {
+        Some(number) => PHONE_NUMBER_UTIL.parse(format!("+{number}"), None),
+        None if region == Region::Neutral && !text.contains('+') => {
+            // Without a region there is no E.164 form, but the digits are still the number.
+            return match digits.len() {
+                6..=15 if text.len() <= 2 * digits.len() => Cleaned::valid(digits),
+                _ => Cleaned::invalid(digits, "not a phone number"),
+            };
+        }
+        None => PHONE_NUMBER_UTIL.parse(text, country(region)),
+    };
+    match parsed {
+        Ok(number) => judge(&number, digits),
+        Err(_) => Cleaned::invalid(digits, "not a phone number"),
+    }
+}
+
+/// A number is judged by its length, not by the ranges allocated so far: those grow after every release,
+/// and looking them up costs ten times the parsing. Only an unusual first digit earns that look-up.
+fn judge(number: &PhoneNumber, digits: CompactString) -> Cleaned {
+    let national = rlibphonenumber::get_national_significant_number_owned(number);
+    if filler::is_made_up(&national)
+        && !(national.starts_with(['2', '3', '4', '5', '6', '7', '8']) && number.is_valid())
+    {
+        return Cleaned::filler();
+    }
+    match PHONE_NUMBER_UTIL.is_possible_number_with_reason(number) {
+        Ok(NumberLengthType::IsPossible) if national.starts_with(['0', '1']) && !number.is_valid() => {
+            Cleaned::invalid(digits, "no number in its country starts so")
+        }
+        Ok(NumberLengthType::IsPossible) => {
+            let mut value = CompactString::const_new("+");
+            value.push_str(&number.country_code.to_compact_string());
+            value.push_str(&national);
+            Cleaned::valid(value).with_parts(FieldType::Phone, &[number.extension()])
+        }
+        Ok(NumberLengthType::IsPossibleLocalOnly) => Cleaned::invalid(digits, "has no area code"),
+        Err(_) => Cleaned::invalid(digits, "too short or too long for its country"),
+    }
+}
