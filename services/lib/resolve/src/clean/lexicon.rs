@@ -191,9 +191,11 @@ impl WordList {
     fn add(&mut self, list: List, line: &Line, rank: Rank) {
         let standard = line.standard.trim_end_matches('?');
         if let Some(ending) = standard.strip_prefix('-') {
-            let spellings =
-                line.variants().map(|variant| variant.trim_start_matches('-').to_lowercase().into());
-            return self.endings.extend(spellings.map(|spelling| (spelling, ending.into())));
+            let spellings = if line.variants.is_empty() { line.standard } else { line.variants };
+            let spelling = |written: &str| written.trim().trim_start_matches('-').to_lowercase().into();
+            return self
+                .endings
+                .extend(spellings.split(',').map(|written| (spelling(written), ending.into())));
         }
         match list {
             List::Nicknames => {
