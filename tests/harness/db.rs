@@ -1,0 +1,112 @@
+//! Blocking SQL that panics on an error, and databases that last for one test.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use onefold_demo::database::{Database, Row};
+use url::Url;
+
+use super::{Dialect, RUNTIME, unique_name};
+
+/// One session, which connects when it is first used.
+pub struct Db {
+    pub url: String,
+    pub dialect: Dialect,
+    connection: RefCell<Option<Database>>,
+}
+
+impl Db {
+    pub fn new(url: &str) -> Self {
+        Self { url: url.into(), dialect: Dialect::of(url).unwrap(), connection: RefCell::new(None) }
+    }
+
+    /// Ends the session, as after a restart of the server.
+    pub fn disconnect(&self) {
+        self.connection.take();
+    }
+
+    fn with<T>(&self, work: impl AsyncFnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection.borrow_mut();
+        let connection = match &mut *connection {
+            Some(connection) => connection,
+            none => none.insert(RUNTIME.block_on(Database::connect(&self.url))?),
+        };
+        RUNTIME.block_on(work(connection))
+    }
+
+    pub fn try_run(&self, sql: &str) -> Result<()> {
+        self.with(async |database| database.execute(sql).await)
+    }
+
+    /// Leaves a missing SQLite file for Onefold to make.
+    pub fn try_rows(&self, sql: &str) -> Result<Vec<Row>> {
+        ensure!(self.url.strip_prefix("sqlite:").is_none_or(|path| Path::new(path).exists()), "no such file");
+        self.with(async |database| database.rows(sql).await)
+    }
+
+    #[track_caller]
+    pub fn run(&self, sql: &str) {
+        or_fail(self.try_run(sql), sql);
+    }
+
+    #[track_caller]
+    pub fn rows(&self, sql: &str) -> Vec<Row> {
+        or_fail(self.try_rows(sql), sql)
+    }
+
+    /// The first column, without its NULLs.
+    #[track_caller]
+    pub fn column(&self, sql: &str) -> Vec<String> {
+        self.rows(sql).into_iter().filter_map(|mut row| row.swap_remove(0)).collect()
+    }
+
+    #[track_caller]
+    pub fn value(&self, sql: &str) -> Option<String> {
+        self.column(sql).into_iter().next()
+    }
+
+    /// Counts what follows FROM.
+    #[track_caller]
+    pub fn count(&self, from: &str) -> usize {
+        self.value(&format!("SELECT count(*) FROM {from}")).unwrap().parse().unwrap()
+    }
+}
+
+#[track_caller]
+fn or_fail<T>(outcome: Result<T>, sql: &str) -> T {
+    match outcome {
+        Ok(value) => value,
+        Err(error) => panic!("{error:#}\nin: {sql:.500}"),
+    }
+}
+
+/// An empty database on a server, dropped at the end of the test.
+pub struct Scratch {
+    pub url: String,
+    name: String,
+    admin_url: String,
+}
+
+impl Scratch {
+    pub fn new(admin_url: &str) -> Self {
+        let name = unique_name();
+        Db::new(admin_url).run(&format!("CREATE DATABASE {name}"));
+        let mut url = Url::parse(admin_url).unwrap();
+        url.set_path(&name);
+        Self { url: url.into(), name, admin_url: admin_url.into() }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let admin = Db::new(&self.admin_url);
+        _ = admin.try_run(&match admin.dialect {
+            Dialect::Postgres => format!("DROP DATABASE {} WITH (FORCE)", self.name),
+            _ => format!(
+                "SET lock_wait_timeout = 5, innodb_lock_wait_timeout = 5; DROP DATABASE {}",
+                self.name
+            ),
+        });
+    }
+}

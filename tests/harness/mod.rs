@@ -1,0 +1,61 @@
+//! What the tests share.
+//!
+//! A test is a function that takes a [`World`]: an empty bank and lender, a store and a bus of its
+//! own, with nothing started. `run_on!` makes it a test for each of the named [`setups`].
+
+mod broker;
+mod check;
+mod db;
+pub mod people;
+mod process;
+mod proxy;
+mod servers;
+pub mod setups;
+mod source;
+mod world;
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use onefold_demo::database::Dialect;
+use tokio::runtime::{Builder, Runtime};
+
+pub use self::db::{Db, Scratch};
+pub use self::process::Process;
+pub use self::proxy::Proxy;
+pub use self::servers::admin_url;
+pub use self::source::Source;
+pub use self::world::World;
+
+macro_rules! run_on {
+    ($setups:tt: $($test:ident),+ $(,)?) => {
+        $(mod $test { run_on!(@each $test $setups); })+
+    };
+    (@each $test:ident [$($setup:ident),+]) => {
+        $(#[test]
+        fn $setup() {
+            super::$test(crate::harness::World::new(crate::harness::setups::$setup()));
+        })+
+    };
+}
+
+/// Far above what any step takes, so that only a fault reaches it.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The drivers are asynchronous, and the tests read better when they are not.
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < TIMEOUT, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A name for a database, a role or an entity that no other test uses.
+pub fn unique_name() -> String {
+    format!("t{:012x}", rand::random::<u64>() >> 16)
+}

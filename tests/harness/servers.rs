@@ -1,0 +1,71 @@
+//! The servers that `scripts/test` started, and those that one test starts for itself.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+fn variable(server: &str) -> String {
+    format!("ONEFOLD_TEST_{}", server.to_uppercase())
+}
+
+/// The URL of a server that all tests share.
+pub fn admin_url(server: &str) -> String {
+    let variable = variable(server);
+    std::env::var(&variable).unwrap_or_else(|_| {
+        panic!(
+            "this test needs {server}, and {variable} is not set. Run scripts/test, or first \
+             `eval \"$(scripts/servers start)\"`"
+        )
+    })
+}
+
+pub struct OwnServer {
+    /// Its name in `scripts/servers`.
+    name: &'static str,
+    folder: TempDir,
+    pub url: String,
+}
+
+impl OwnServer {
+    /// Starts a server of the same version as the shared one of its kind.
+    pub fn new(kind: &'static str) -> Self {
+        let shared = admin_url(kind);
+        let stands_in = |name: &&str| std::env::var(variable(name)).is_ok_and(|url| url == shared);
+        let name =
+            ["postgres18", "mysql8", "mysql9", "rabbitmq4"].into_iter().find(stands_in).unwrap_or(kind);
+        let mut server = Self { name, folder: TempDir::new().unwrap(), url: String::new() };
+        server.start();
+        server.url =
+            std::fs::read_to_string(server.folder.path().join(name).join("url")).unwrap().trim().into();
+        server
+    }
+
+    pub fn start(&self) {
+        self.must("start");
+    }
+
+    pub fn stop(&self) {
+        self.must("stop");
+    }
+
+    pub fn kill(&self) {
+        self.must("kill");
+    }
+
+    fn must(&self, action: &str) {
+        let output = self.script().args([action, self.name]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    fn script(&self) -> Command {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/servers"));
+        command.env("ONEFOLD_TEST_SERVERS", self.folder.path());
+        command
+    }
+}
+
+impl Drop for OwnServer {
+    fn drop(&mut self) {
+        _ = self.script().arg("remove").status();
+    }
+}

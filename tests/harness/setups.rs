@@ -1,0 +1,77 @@
+//! The combinations of stores, capture modes and buses that tests run on.
+
+use super::Dialect::{self, MySql, Postgres, Sqlite};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bus {
+    /// One `onefold run`.
+    InProcess,
+    /// An agent, a transformer and a subscriber, each a process.
+    RabbitMq,
+}
+
+#[derive(Clone, Copy)]
+pub struct Setup {
+    /// A source's database and capture mode.
+    pub bank: (Dialect, &'static str),
+    pub lender: (Dialect, &'static str),
+    pub store: Dialect,
+    pub bus: Bus,
+    /// A server that the test has to itself, to stop or to reconfigure.
+    pub own_server: Option<&'static str>,
+}
+
+pub fn embedded() -> Setup {
+    Setup {
+        bank: (Sqlite, "audit"),
+        lender: (Sqlite, "audit"),
+        store: Sqlite,
+        bus: Bus::InProcess,
+        own_server: None,
+    }
+}
+
+pub fn servers() -> Setup {
+    Setup {
+        bank: (MySql, "log"),
+        lender: (Postgres, "audit"),
+        store: Postgres,
+        bus: Bus::RabbitMq,
+        own_server: None,
+    }
+}
+
+pub fn own_broker() -> Setup {
+    Setup { own_server: Some("rabbitmq"), ..servers() }
+}
+
+pub fn own_postgres() -> Setup {
+    Setup { own_server: Some("postgres"), ..servers() }
+}
+
+// These vary the bank, for tests of one way to capture.
+
+pub fn mariadb_log() -> Setup {
+    Setup { bank: (MySql, "log"), ..embedded() }
+}
+
+/// No other test's statements are in its log, where they could set off a sweep that hides a miss.
+pub fn own_mariadb_log() -> Setup {
+    Setup { own_server: Some("mariadb"), ..mariadb_log() }
+}
+
+pub fn mariadb_audit() -> Setup {
+    Setup { bank: (MySql, "audit"), ..embedded() }
+}
+
+pub fn own_mariadb_audit() -> Setup {
+    Setup { own_server: Some("mariadb"), ..mariadb_audit() }
+}
+
+pub fn postgres_audit() -> Setup {
+    Setup { bank: (Postgres, "audit"), ..embedded() }
+}
+
+pub fn sqlite_audit() -> Setup {
+    Setup { store: Postgres, ..embedded() }
+}

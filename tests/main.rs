@@ -1,0 +1,19 @@
+//! End-to-end tests: the real binary, real databases and plain SQL. Run them with `scripts/test`.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+#[macro_use]
+mod harness;
+
+mod binlog;
+mod capture;
+mod commands;
+mod consolidation;
+mod crashes;
+mod demo;
+mod mistakes;
+mod outages;
+mod polling;
+mod tables;
+mod values;
+mod write_back;
