@@ -1,0 +1,89 @@
+//! JSON Lines: one object a line. Numbers keep their digits, and an array stays JSON text.
+
+use std::fmt;
+use std::io::Read;
+
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::error::NOT_TEXT;
+use crate::keyed::{self, DEEPEST, Record, Records};
+use crate::lines::Lines;
+use crate::{Error, Malformed, Opened, Options};
+
+struct JsonLines(Lines);
+
+pub(crate) fn open(input: Box<dyn Read + Send>, options: &Options) -> Opened {
+    keyed::open(JsonLines(Lines::new(input)), &options.expected)
+}
+
+impl Records for JsonLines {
+    fn next_record(&mut self) -> Result<Option<Result<Record, Malformed>>, Error> {
+        while let Some(found) = self.0.peek(0)? {
+            let (line, raw) = (self.0.number, self.0.bytes(0, found.end));
+            let mut values = Vec::new();
+            let record = match flatten(raw, "", 0, &mut values) {
+                Ok(()) => Some(Ok(Record { line, values })),
+                Err(_) if raw.trim_ascii().is_empty() => None,
+                Err(error) if error.is_eof() && found.is_unterminated() => {
+                    return Err(Error::Truncated { line, how: "in the middle of an object" });
+                }
+                Err(_) if str::from_utf8(raw).is_err() => Some(Err(Malformed::new(line, raw, NOT_TEXT))),
+                Err(error) => {
+                    // The parser's own message can quote the value, which may be personal.
+                    let problem = format!(
+                        "not a JSON object (character {}); write one a line, nested at most {DEEPEST} deep",
+                        error.column()
+                    );
+                    Some(Err(Malformed::new(line, raw, problem)))
+                }
+            };
+            self.0.consume(found, 1);
+            if record.is_some() {
+                return Ok(record);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn flatten(
+    json: &[u8],
+    prefix: &str,
+    depth: usize,
+    values: &mut Vec<(String, String)>,
+) -> serde_json::Result<()> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    parser.deserialize_map(Object { prefix, depth, values })?;
+    parser.end()
+}
+
+struct Object<'a> {
+    prefix: &'a str,
+    depth: usize,
+    values: &'a mut Vec<(String, String)>,
+}
+
+impl<'de> Visitor<'de> for Object<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        while let Some((mut name, value)) = object.next_entry::<String, &RawValue>()? {
+            name.insert_str(0, self.prefix);
+            let json = value.get();
+            match json.bytes().next() {
+                Some(b'{') if self.depth >= DEEPEST => return Err(A::Error::custom("too deep")),
+                Some(b'{') => flatten(json.as_bytes(), &(name + "."), self.depth + 1, self.values)
+                    .map_err(A::Error::custom)?,
+                Some(b'"') => self.values.push((name, serde_json::from_str(json).map_err(A::Error::custom)?)),
+                Some(b'n') => self.values.push((name, String::new())),
+                _ => self.values.push((name, json.to_owned())),
+            }
+        }
+        Ok(())
+    }
+}
