@@ -127,7 +127,10 @@ impl<'a> Line<'a> {
         let (entry, length) = lexicon.list(List::States).trailing(&self.words[..end], 3)?;
         let start = end - length;
         let is_short = length == 1 && self.words[start].len() <= 3;
-        let follows_city = self.breaks.iter().any(|&at| at < start);
+        let follows_city = self
+            .breaks
+            .iter()
+            .any(|&at| at < start && !self.words[at..start].iter().any(|word| has_digit(word)));
         let is_street_word = [List::StreetTypes, List::Directions]
             .iter()
             .any(|&list| lexicon.list(list).get(self.words[start]).is_some());

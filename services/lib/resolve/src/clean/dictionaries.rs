@@ -88,7 +88,10 @@ fn check(list: List, line: &Line) -> Result<(), &'static str> {
             Err("start the line with `male =`, `female =` or `other =`")
         }
         List::Booleans if !is_one_of(&["true", "false"]) => Err("start the line with `true =` or `false =`"),
-        List::Months if !line.standard.parse().is_ok_and(|month: u8| (1..=12).contains(&month)) => {
+        List::Months
+            if !line.variants.is_empty()
+                && !line.standard.parse().is_ok_and(|month: u8| (1..=12).contains(&month)) =>
+        {
             Err("start the line with the month's number, as in `3 = March`")
         }
         _ => Ok(()),

@@ -26,7 +26,8 @@ fn first_address(text: &str) -> &str {
     let several = text[at + 1..].contains('@');
     let ends =
         |letter| matches!(letter, '>' | ';' | '(' | ')') || (several && matches!(letter, ',' | ' ' | '/'));
-    let end = text[at..].find(ends).map_or(text.len(), |length| at + length);
+    let domain = text[at + 1..].trim_start();
+    let end = text.len() - domain.len() + domain.find(ends).unwrap_or(domain.len());
     text[start..end].trim_matches([' ', '\'', '"']).trim_end_matches(['.', ','])
 }
 

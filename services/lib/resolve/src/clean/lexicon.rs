@@ -120,6 +120,7 @@ pub(super) struct Entry {
     meanings: SmallVec<[CompactString; 1]>,
     /// The word is also an ordinary name or word, so it takes more evidence to read it this way.
     pub doubtful: bool,
+    is_phrase: bool,
     rank: Rank,
 }
 
@@ -178,7 +179,11 @@ impl WordList {
             [word] => self.get(word),
             _ if words.iter().map(|word| word.len()).sum::<usize>() > self.longest_key + 8 => None,
             [first, .., last] if text::has_letter(first) && text::has_letter(last) => {
-                self.get(&text::join(words))
+                {
+                    // "L. L. C." spells one word, but "Mr S" is not "Mrs".
+                    let spelt_out = || words.iter().all(|word| key(word).len() == 1);
+                    self.get(&text::join(words)).filter(|entry| entry.is_phrase || spelt_out())
+                }
             }
             _ => None,
         }
@@ -219,8 +224,10 @@ impl WordList {
             return;
         }
         self.longest_key = self.longest_key.max(key.len());
-        let new = || Entry { meanings: SmallVec::new(), doubtful: word.ends_with('?'), rank };
+        let new =
+            || Entry { meanings: SmallVec::new(), doubtful: word.ends_with('?'), is_phrase: false, rank };
         let entry = self.entries.entry(key).or_insert_with(new);
+        entry.is_phrase |= word.trim_end_matches(['.', '?']).contains([' ', '.', '-']);
         if entry.rank == rank && !entry.meanings.iter().any(|known| known == meaning) {
             entry.meanings.push(meaning.into());
         }

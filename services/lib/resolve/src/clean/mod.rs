@@ -78,9 +78,10 @@ impl Cleaner {
         if text.len() > LONGEST_VALUE && kind != FieldType::Text {
             return Cleaned::invalid("", "longer than 1,000 bytes");
         }
+        let code = || identifier::as_typed(text).unwrap_or_default();
         let listed = match kind {
-            FieldType::Sex => words.list(List::Sexes).standard(text),
-            FieldType::Boolean => words.list(List::Booleans).standard(text),
+            FieldType::Sex => words.list(List::Sexes).standard(&code()),
+            FieldType::Boolean => words.list(List::Booleans).standard(&code()),
             FieldType::Country if text != "N/A" && text != "n/a" => {
                 words.list(List::Countries).standard(text)
             }
@@ -96,6 +97,18 @@ impl Cleaner {
     /// The formal names that a folded nickname may stand for: "bob" gives "robert".
     pub fn given_name_roots(&self, folded: &str) -> &[CompactString] {
         self.lexicon.list(List::Nicknames).roots(folded)
+    }
+
+    /// Whether a folded word is a listed given name or nickname, of any sex.
+    pub fn is_given_name(&self, folded: &str) -> bool {
+        [List::GivenNames, List::Nicknames]
+            .iter()
+            .any(|&list| self.lexicon.list(list).get_key(folded).is_some())
+    }
+
+    /// Whether [`Self::postcode_for`] can ever answer.
+    pub fn has_reference(&self) -> bool {
+        !self.reference.is_empty()
     }
 
     /// `None` for a name that is unknown, or that both sexes bear.

@@ -26,7 +26,10 @@ fn take_legal_form(lexicon: &Lexicon, words: &mut Words) -> CompactString {
         let start = words.len() - length;
         let marked = words[start - 1].ends_with(',') || words[start].contains('.');
         // "Smith & Co" is a name, and "Day Spa" is no Italian company.
-        if matches!(words[start - 1], "&" | "and") || (entry.doubtful && entry.is_foreign() && !marked) {
+        if matches!(text::key(words[start - 1]).as_str(), "and" | "the")
+            || words[start - 1] == "&"
+            || (entry.doubtful && entry.is_foreign() && !marked)
+        {
             break;
         }
         found = text::join(&[entry.standard(), &found]);

@@ -130,7 +130,12 @@ impl<'a> Name<'a> {
     }
 
     fn take_titles_at(&mut self, lexicon: &Lexicon, at: usize, least: usize) {
-        while let Some((entry, length)) = lexicon.list(List::Titles).leading(&self.words[at..], 3) {
+        // In "Dr. H. C. Berg" the capitals are initials.
+        let is_initial = |word: &&str| are_initials(&[word]) && !has_lower(word);
+        let reach = |words: &[&str]| words.iter().take(3).take_while(|word| !is_initial(word)).count();
+        while let Some((entry, length)) =
+            lexicon.list(List::Titles).leading(&self.words[at..], reach(&self.words[at..]))
+        {
             let found = &self.words[at..at + length];
             let left = self.count() - length.min(self.count());
             let dotted = found[length - 1].ends_with('.') && left > 0;
@@ -255,7 +260,7 @@ fn family_start(lexicon: &Lexicon, words: &[&str]) -> usize {
                 .is_some_and(|entry| !entry.doubtful || !is_capitalised(word))
     };
     if let Some(particle) =
-        words[..last].iter().position(joins).filter(|&at| at > 0 || givenness(lexicon, words[0]) <= 0)
+        words[..last].iter().position(joins).filter(|&at| at > 0 || !is_capitalised(words[0]))
     {
         return particle;
     }

@@ -90,7 +90,11 @@ pub(super) fn push_place_word(lexicon: &Lexicon, name: &mut CompactString, word:
         Some(standard) if name.is_empty() => push_proper(name, standard),
         Some(standard) => push_word(name, standard),
         None if text::is_roman_numeral(word) && !name.is_empty() => push_word(name, &word.to_uppercase()),
-        None if cased && !name.is_empty() && !lexicon.is_english() && text::has_lower(word) => {
+        None if cased
+            && !name.is_empty()
+            && !lexicon.is_english()
+            && (text::has_lower(word) || word.chars().count() <= 3) =>
+        {
             push_word(name, word)
         }
         None => {

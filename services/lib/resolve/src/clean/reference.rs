@@ -31,6 +31,10 @@ impl Reference {
         Self { places, index: OnceLock::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
     pub fn postcode_for(
         &self,
         words: &Lexicon,
@@ -38,7 +42,7 @@ impl Reference {
         city: &Cleaned,
         postcode: Option<&Cleaned>,
     ) -> Option<&str> {
-        if self.places.is_empty() {
+        if self.is_empty() {
             return None;
         }
         let index = self.index.get_or_init(|| self.build(words));
