@@ -1,3 +1,35 @@
 //! Decides which records are one party, and what its golden values are. No I/O, clock or async.
+//!
+//! A record's values are cleaned (`clean`) and folded into a `profile`. The `block` index names the pairs
+//! worth comparing, `compare` gives their levels of agreement, and the `model` weighs those. From a change,
+//! `search` follows links to whole components, `cluster` divides them, `identity` gives the ids, and
+//! `survive` picks the golden values.
 
+mod block;
 pub mod clean;
+mod cluster;
+mod compare;
+mod corpus;
+mod disjoint;
+mod explain;
+mod identity;
+mod model;
+mod parallel;
+mod profile;
+mod resolver;
+mod review;
+mod schema;
+mod search;
+mod staging;
+mod storage;
+mod survive;
+mod train;
+
+pub use compare::Level;
+pub use explain::{Evidence, ExplainedLink, ExplainedValue, Explanation, FieldEvidence, RecordName};
+pub use identity::{Ghost, Link, Retired};
+pub use model::Model;
+pub use resolver::{Outcome, RecordView, Resolver, Source};
+pub use review::Doubt;
+pub use storage::{RecordId, ValueView};
+pub use survive::Golden;

@@ -1,0 +1,188 @@
+//! Blocking keys: two records are compared only if they share one.
+
+use smallvec::{SmallVec, smallvec};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::compare::text::sound;
+use crate::profile::{Profile, name_code, words};
+use crate::schema::{Kind, Schema};
+use crate::storage::RecordId;
+
+/// One ingredient of a key. Each may take several values for one record.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Atom {
+    /// Everything that the record says.
+    Digest,
+    Value(Kind),
+    Sound(Kind),
+    /// The first bytes.
+    Start(Kind, usize),
+    /// The last bytes.
+    End(Kind, usize),
+    Words(Kind),
+    /// The initials of an organisation's name, or the name itself if it is that short.
+    Acronym,
+    Mailbox,
+    /// The given name, or the name that it is short for, with the family name, in either order.
+    FullName,
+    FullNameSound,
+    /// The first bytes of the given name, and of the family name, so that a swap does no harm.
+    EitherName(usize),
+}
+
+use Atom::*;
+use Kind::*;
+
+const WHOLE: usize = usize::MAX;
+
+/// The most telling keys come first. A large store uses only the first few that its fields allow.
+const RULES: &[&[Atom]] = &[
+    &[Digest],
+    &[Value(NationalId)],
+    &[Value(CompanyId)],
+    &[Value(Id)],
+    &[Value(Email)],
+    &[Value(Phone)],
+    &[FullName],
+    &[Value(Org)],
+    &[Value(BirthDate), EitherName(3)],
+    &[Value(Postcode), Sound(Street)],
+    &[Value(Postcode), EitherName(WHOLE)],
+    &[Value(HouseNumber), Sound(Street), EitherName(3)],
+    &[Value(Postcode), Value(BirthDate)],
+    &[Value(HouseNumber), Value(BirthDate), Start(Street, 1)],
+    &[Value(HouseNumber), Words(Org)],
+    &[Value(Postcode), Words(Org)],
+    &[Acronym, Start(Postcode, 3)],
+    &[Value(City), Value(BirthDate)],
+    &[Value(HouseNumber), Sound(Street)],
+    &[FullNameSound],
+    &[Value(City), EitherName(WHOLE)],
+    &[Words(Org)],
+    &[Value(BirthDate)],
+    &[Value(Postcode), Value(HouseNumber)],
+    &[Mailbox],
+    &[Value(Family)],
+    &[Value(Postcode)],
+    &[Start(BirthDate, 4), EitherName(4)],
+    &[End(BirthDate, 4), EitherName(4)],
+    &[Start(Postcode, 3), EitherName(3)],
+    &[Value(HouseNumber), EitherName(3)],
+    &[Value(City), Value(Category), Start(BirthDate, 3)],
+    &[Value(Given)],
+    &[Acronym],
+    &[Sound(Street)],
+    &[Value(Text)],
+    &[Value(Date), Value(Category)],
+];
+
+/// Stores up to this size can afford every key.
+pub(crate) const SMALL_STORE: usize = 100_000;
+const RULES_OF_A_LARGE_STORE: usize = 10;
+const WORDS_IN_KEYS: usize = 8;
+
+pub(crate) type Keys = SmallVec<[u64; 8]>;
+
+/// Each atom with the slots that it reads.
+pub(crate) struct Rule(Vec<(Atom, Vec<usize>)>);
+
+/// The rules that the schema's fields allow.
+pub(crate) fn rules(schema: &Schema) -> Vec<Rule> {
+    let slots = |kinds: &[Kind]| -> Vec<usize> {
+        let attributes = schema.attributes.iter().filter(|attribute| kinds.contains(&attribute.kind));
+        attributes.flat_map(|attribute| attribute.slots.clone()).collect()
+    };
+    let bind = |&atom: &Atom| {
+        let read = match atom {
+            Digest => return Some((atom, Vec::new())),
+            Value(kind) | Sound(kind) | Start(kind, _) | End(kind, _) | Words(kind) => slots(&[kind]),
+            Acronym => slots(&[Org]),
+            Mailbox => slots(&[Email]),
+            FullName | FullNameSound => {
+                slots(&[Given]).into_iter().filter(|_| schema.family.is_some()).collect()
+            }
+            EitherName(_) => slots(&[Given, Family]),
+        };
+        (!read.is_empty()).then_some((atom, read))
+    };
+    RULES.iter().filter_map(|atoms| atoms.iter().map(bind).collect::<Option<_>>().map(Rule)).collect()
+}
+
+/// How many rules a model trained on this many records uses.
+pub(crate) fn breadth(trained_on: usize) -> usize {
+    if trained_on <= SMALL_STORE { RULES.len() } else { RULES_OF_A_LARGE_STORE }
+}
+
+fn mix(a: u64, b: u64) -> u64 {
+    let product = u128::from(a ^ 0x9E37_79B9_7F4A_7C15) * u128::from(b ^ 0xD1B5_4A32_D192_ED03);
+    (product >> 64) as u64 ^ product as u64
+}
+
+impl Rule {
+    /// The record's distinct keys, with their low bits clear. They do not depend on the model.
+    pub fn keys(&self, schema: &Schema, profile: Profile) -> Keys {
+        let mut keys: Keys = smallvec![0];
+        for (atom, slots) in &self.0 {
+            let mut values = Keys::new();
+            if *atom == Digest {
+                values.extend(profile.digest(schema));
+            }
+            for &slot in slots.iter().filter(|&&slot| !profile.text(slot).is_empty()) {
+                atom.read(schema, profile, slot, &mut values);
+            }
+            match values[..] {
+                [] => return values,
+                [value] => keys.iter_mut().for_each(|key| *key = mix(*key, value)),
+                _ => {
+                    keys = keys
+                        .iter()
+                        .flat_map(|&key| values.iter().map(move |&value| mix(key, value)))
+                        .collect()
+                }
+            }
+        }
+        keys.iter_mut().for_each(|key| *key &= u64::MAX << RecordId::BITS);
+        if keys.len() > 1 {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        keys
+    }
+}
+
+impl Atom {
+    fn read(self, schema: &Schema, profile: Profile, slot: usize, values: &mut Keys) {
+        let text = profile.text(slot);
+        let families = || schema.slots_of(schema.family).iter().map(|&slot| profile.text(slot));
+        let both = |a: u64, b: u64| mix(a.min(b), a.max(b));
+        match self {
+            Digest => {}
+            Value(_) => values.push(xxh3_64(text)),
+            Sound(_) => values.push(sound(text)),
+            Start(_, len) | EitherName(len) => values.push(xxh3_64(&text[..len.min(text.len())])),
+            End(_, len) => values.push(xxh3_64(&text[text.len().saturating_sub(len)..])),
+            Words(_) => {
+                values.extend(words(text).filter(|word| word.len() > 2).take(WORDS_IN_KEYS).map(sound))
+            }
+            Acronym if text.contains(&b' ') => {
+                let initials: SmallVec<[u8; 16]> =
+                    words(text).filter_map(|word| word.first().copied()).collect();
+                values.push(xxh3_64(&initials));
+            }
+            Acronym => values.push(xxh3_64(text)),
+            Mailbox => values.extend(text.split(|&byte| byte == b'@').next().map(xxh3_64)),
+            FullName => {
+                let number = |code: [u8; 4]| u64::from(u32::from_le_bytes(code));
+                let roots = profile.text(slot + 1).as_chunks().0.iter().take(2).copied();
+                for family in families().filter(|family| !family.is_empty()) {
+                    let givens = roots.clone().chain([name_code(text)]);
+                    values.extend(givens.map(|given| both(number(given), number(name_code(family)))));
+                }
+            }
+            FullNameSound => {
+                let families = families().filter(|family| !family.is_empty());
+                values.extend(families.map(|family| both(sound(text), sound(family))));
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The blocking index: which records are worth comparing. It depends on the records held, never on
+//! the order in which they came.
+
+pub(crate) mod keys;
+pub(crate) mod table;
+
+use rayon::prelude::*;
+
+use self::keys::Rule;
+use self::table::{Table, Upheaval, blocks, entry, record_of};
+use crate::parallel::{gather, grain, join};
+use crate::profile::Profile;
+use crate::schema::Schema;
+use crate::storage::{RecordId, Records, Slab};
+
+/// Two records, the lower first, in one sortable number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pair(u64);
+
+impl Pair {
+    pub fn new(a: RecordId, b: RecordId) -> Self {
+        Self(u64::from(a.min(b).0) << 32 | u64::from(a.max(b).0))
+    }
+
+    pub fn records(self) -> (RecordId, RecordId) {
+        (RecordId((self.0 >> 32) as u32), RecordId(self.0 as u32))
+    }
+}
+
+/// A record's profile before and after a change. Empty where it was not, or will not be, indexed.
+pub(crate) struct Move<'a> {
+    pub record: RecordId,
+    pub from: &'a [u8],
+    pub to: &'a [u8],
+}
+
+pub(crate) struct Index {
+    rules: Vec<Rule>,
+    /// For the first rules. The others are built when a model wants them.
+    tables: Vec<Table>,
+}
+
+impl Index {
+    pub fn new(schema: &Schema) -> Self {
+        Self { rules: keys::rules(schema), tables: Vec::new() }
+    }
+
+    /// Builds the tables that are missing among the first `breadth`, and counts their blocks over the cap.
+    pub fn widen(
+        &mut self,
+        breadth: usize,
+        (schema, records, profiles): (&Schema, &Records, &Slab),
+        members: impl FnOnce() -> Vec<RecordId>,
+    ) -> usize {
+        let Some(missing) = self.rules.get(self.tables.len()..breadth.min(self.rules.len())) else {
+            return 0;
+        };
+        if missing.is_empty() {
+            return 0;
+        }
+        let members = members();
+        let build = |rule: &Rule| {
+            let mut entries = Vec::with_capacity(members.len());
+            for &record in &members {
+                let keys = rule.keys(schema, Profile(profiles.get(record.0)));
+                entries.extend(keys.iter().map(|&key| entry(key, record)));
+            }
+            entries.sort_unstable();
+            Table::new(&entries, |record| records.lot(record))
+        };
+        let built: Vec<Table> =
+            missing.par_iter().with_min_len(grain(members.len())).with_max_len(1).map(build).collect();
+        let capped = built.iter().map(|table| table.hubs().len()).sum();
+        self.tables.extend(built);
+        capped
+    }
+
+    pub fn narrow(&mut self, breadth: usize) {
+        self.tables.truncate(breadth);
+    }
+
+    pub fn is_built(&self) -> bool {
+        !self.tables.is_empty()
+    }
+
+    pub fn update(&mut self, schema: &Schema, records: &Records, moves: &[Move]) -> Upheaval {
+        let update = |(table, rule): (&mut Table, &Rule)| {
+            let keys = |bytes: &[u8]| {
+                if bytes.is_empty() { keys::Keys::new() } else { rule.keys(schema, Profile(bytes)) }
+            };
+            let (mut removed, mut added) = (Vec::new(), Vec::new());
+            for &Move { record, from, to } in moves {
+                let (from, to) = (keys(from), keys(to));
+                removed.extend(from.iter().filter(|key| !to.contains(key)).map(|&key| entry(key, record)));
+                added.extend(to.iter().filter(|key| !from.contains(key)).map(|&key| entry(key, record)));
+            }
+            removed.sort_unstable();
+            added.sort_unstable();
+            table.update(&removed, &added, |record| records.lot(record))
+        };
+        let tables = self.tables.par_iter_mut().zip(&self.rules).with_min_len(grain(moves.len() / 8));
+        let each: Vec<Upheaval> = tables.map(update).collect();
+        Upheaval {
+            capped: each.iter().map(|upheaval| upheaval.capped).sum(),
+            stirred: join(each.into_iter().map(|upheaval| upheaval.stirred).collect()),
+        }
+    }
+
+    /// Calls `found`, perhaps repeatedly, with each record that this profile is compared with.
+    /// `itself` is the record whose profile it is, if that is in the index.
+    pub fn mates(
+        &self,
+        breadth: usize,
+        schema: &Schema,
+        profile: Profile,
+        itself: Option<RecordId>,
+        mut found: impl FnMut(RecordId),
+    ) {
+        for (table, rule) in self.tables.iter().zip(&self.rules).take(breadth) {
+            for key in rule.keys(schema, profile) {
+                let block = table.block(key);
+                match table.hub(block) {
+                    Some(hub) if Some(hub) != itself => found(hub),
+                    _ => block
+                        .iter()
+                        .map(|&entry| record_of(entry))
+                        .filter(|&mate| Some(mate) != itself)
+                        .for_each(&mut found),
+                }
+            }
+        }
+    }
+
+    /// The pairs that `wanted` accepts, among those with an end in `frontier`, each once and in order.
+    /// `wanted` must refuse every other pair, so that a large frontier can be served by a scan.
+    pub fn pairs(
+        &self,
+        breadth: usize,
+        (schema, records, profiles): (&Schema, &Records, &Slab),
+        frontier: &[RecordId],
+        wanted: impl Fn(RecordId, RecordId) -> bool + Sync,
+    ) -> Vec<Pair> {
+        if frontier.len() > 4096.max(records.live() / 8) {
+            return self.scan(breadth, wanted);
+        }
+        let mut pairs = gather(frontier, |&record, pairs| {
+            let profile = Profile(profiles.get(record.0));
+            self.mates(breadth, schema, profile, Some(record), |mate| {
+                pairs.extend(wanted(record, mate).then(|| Pair::new(record, mate)));
+            });
+        });
+        pairs.par_sort_unstable();
+        pairs.dedup();
+        pairs
+    }
+
+    fn scan(&self, breadth: usize, wanted: impl Fn(RecordId, RecordId) -> bool + Sync) -> Vec<Pair> {
+        let of_table = |table: &Table| {
+            let mut pairs = Vec::new();
+            let mut offer = |a, b| pairs.extend((a != b && wanted(a, b)).then(|| Pair::new(a, b)));
+            for block in table.shards().iter().flat_map(|shard| blocks(shard)).filter(|block| block.len() > 1)
+            {
+                let hub = table.hub(block);
+                for (position, record) in block.iter().map(|&entry| record_of(entry)).enumerate() {
+                    match hub {
+                        Some(hub) => offer(hub, record),
+                        None => block[..position].iter().for_each(|&other| offer(record_of(other), record)),
+                    }
+                }
+            }
+            pairs.sort_unstable();
+            pairs
+        };
+        let unite = |mut pairs: Vec<Pair>, more: Vec<Pair>| {
+            pairs.extend(more);
+            pairs.sort();
+            pairs.dedup();
+            pairs
+        };
+        self.tables.par_iter().take(breadth).with_max_len(1).map(of_table).reduce(Vec::new, unite)
+    }
+
+    /// The pairs from blocks over the cap.
+    pub fn hub_pairs(&self, breadth: usize) -> Vec<Pair> {
+        let mut pairs = Vec::new();
+        for table in self.tables.iter().take(breadth) {
+            for (key, hub) in table.hubs() {
+                let members = table.block(key).iter().map(|&entry| record_of(entry));
+                pairs.extend(members.filter(|&member| member != hub).map(|member| Pair::new(hub, member)));
+            }
+        }
+        pairs.par_sort_unstable();
+        pairs.dedup();
+        pairs
+    }
+}

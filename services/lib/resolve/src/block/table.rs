@@ -1,0 +1,155 @@
+//! The blocks of one rule: a sorted set of keys, each packed with a record in 64 bits.
+
+use foldhash::HashMap;
+
+use crate::storage::RecordId;
+
+/// In a block of up to this many records, every pair is compared.
+pub(crate) const CAP: usize = 40;
+
+const SHARD_BITS: u32 = 12;
+const RECORD_MASK: u64 = (1 << RecordId::BITS) - 1;
+/// More changes than this to one shard are merged in, rather than inserted one by one.
+const FEW: usize = 8;
+
+pub(crate) fn entry(key: u64, record: RecordId) -> u64 {
+    key | u64::from(record.0)
+}
+
+pub(crate) fn record_of(entry: u64) -> RecordId {
+    RecordId((entry & RECORD_MASK) as u32)
+}
+
+pub(crate) fn key_of(entry: u64) -> u64 {
+    entry & !RECORD_MASK
+}
+
+fn shard_of(entry: u64) -> usize {
+    (entry >> (64 - SHARD_BITS)) as usize
+}
+
+pub(crate) fn blocks(entries: &[u64]) -> impl Iterator<Item = &[u64]> {
+    entries.chunk_by(|&a, &b| key_of(a) == key_of(b))
+}
+
+fn by_shard(entries: &[u64]) -> impl Iterator<Item = &[u64]> {
+    entries.chunk_by(|&a, &b| shard_of(a) == shard_of(b))
+}
+
+/// Where `entry` belongs. Keys are uniform, so a guess from its value lands close.
+fn position(shard: &[u64], entry: u64) -> usize {
+    let guess = (((entry << SHARD_BITS >> 32) * shard.len() as u64) >> 32) as usize;
+    let mut reach = 8;
+    loop {
+        let (low, high) = (guess.saturating_sub(reach), shard.len().min(guess + reach));
+        if (low == 0 || shard[low] < entry) && (high == shard.len() || shard[high - 1] >= entry) {
+            return low + shard[low..high].partition_point(|&other| other < entry);
+        }
+        reach *= 4;
+    }
+}
+
+/// What a change did to the blocks over the cap.
+#[derive(Default)]
+pub(crate) struct Upheaval {
+    /// Records whose comparisons changed although they did not.
+    pub stirred: Vec<RecordId>,
+    /// Blocks that went over the cap.
+    pub capped: usize,
+}
+
+pub(crate) struct Table {
+    shards: Vec<Vec<u64>>,
+    /// In a block over the cap, records are compared only with its hub: the member with the lowest lot.
+    /// So a crowd of strangers costs one comparison each, and a party with thousands of records stays one.
+    hubs: HashMap<u64, RecordId>,
+}
+
+impl Table {
+    /// `entries` are sorted.
+    pub fn new(entries: &[u64], lot: impl Fn(RecordId) -> u64) -> Self {
+        let mut shards = vec![Vec::new(); 1 << SHARD_BITS];
+        by_shard(entries).for_each(|run| shards[shard_of(run[0])] = run.to_vec());
+        let crowded = blocks(entries).filter(|block| block.len() > CAP);
+        let hubs = crowded.filter_map(|block| Some((key_of(block[0]), lowest(block, &lot)?))).collect();
+        Self { shards, hubs }
+    }
+
+    pub fn shards(&self) -> &[Vec<u64>] {
+        &self.shards
+    }
+
+    pub fn hubs(&self) -> impl ExactSizeIterator<Item = (u64, RecordId)> {
+        self.hubs.iter().map(|(&key, &hub)| (key, hub))
+    }
+
+    pub fn block(&self, key: u64) -> &[u64] {
+        let shard = &self.shards[shard_of(key)];
+        let rest = &shard[position(shard, key)..];
+        let near = rest.iter().take(CAP + 1).take_while(|&&entry| key_of(entry) == key).count();
+        &rest[..if near > CAP { rest.partition_point(|&entry| key_of(entry) == key) } else { near }]
+    }
+
+    /// `None` for a block within the cap.
+    pub fn hub(&self, block: &[u64]) -> Option<RecordId> {
+        if block.len() > CAP { self.hubs.get(&key_of(block[0])).copied() } else { None }
+    }
+
+    /// Both lists are sorted, and no entry is in both.
+    pub fn update(&mut self, removed: &[u64], added: &[u64], lot: impl Fn(RecordId) -> u64) -> Upheaval {
+        for run in by_shard(removed) {
+            let shard = &mut self.shards[shard_of(run[0])];
+            if run.len() > FEW {
+                shard.retain(|entry| run.binary_search(entry).is_err());
+            } else {
+                run.iter().for_each(|&entry| _ = shard.remove(position(shard, entry)));
+            }
+            shard.shrink_to(2 * shard.len() + FEW);
+        }
+        for run in by_shard(added) {
+            let shard = &mut self.shards[shard_of(run[0])];
+            if shard.capacity() < shard.len() + run.len() {
+                shard.reserve_exact(run.len() + shard.len() / 16);
+            }
+            if run.len() > FEW {
+                shard.extend_from_slice(run);
+                shard.sort();
+            } else {
+                run.iter().for_each(|&entry| shard.insert(position(shard, entry), entry));
+            }
+        }
+        let mut upheaval = Upheaval::default();
+        for leavers in blocks(removed) {
+            let key = key_of(leavers[0]);
+            let Some(&hub) = self.hubs.get(&key) else { continue };
+            if self.block(key).len() <= CAP || leavers.binary_search(&entry(key, hub)).is_ok() {
+                self.elect(key, &lot, &mut upheaval);
+            }
+        }
+        for joiners in blocks(added) {
+            let key = key_of(joiners[0]);
+            let ousted = match self.hubs.get(&key) {
+                Some(&hub) => joiners.iter().any(|&entry| lot(record_of(entry)) < lot(hub)),
+                None => self.block(key).len() > CAP,
+            };
+            if ousted {
+                self.elect(key, &lot, &mut upheaval);
+            }
+        }
+        upheaval
+    }
+
+    /// A new hub stirs the whole block, but one change in a block's size brings one.
+    fn elect(&mut self, key: u64, lot: impl Fn(RecordId) -> u64, upheaval: &mut Upheaval) {
+        let block = self.block(key);
+        upheaval.stirred.extend(block.iter().map(|&entry| record_of(entry)));
+        match lowest(block, lot).filter(|_| block.len() > CAP) {
+            Some(hub) => upheaval.capped += usize::from(self.hubs.insert(key, hub).is_none()),
+            None => _ = self.hubs.remove(&key),
+        }
+    }
+}
+
+fn lowest(block: &[u64], lot: impl Fn(RecordId) -> u64) -> Option<RecordId> {
+    block.iter().map(|&entry| record_of(entry)).min_by_key(|&record| lot(record))
+}

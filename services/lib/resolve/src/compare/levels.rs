@@ -1,0 +1,234 @@
+//! How closely two unequal values of each kind agree.
+
+use smallvec::SmallVec;
+
+use super::Level;
+use super::text::{common_prefix, edits, is_prefix, same_but_for_spaces, share_a_word, sound};
+use crate::profile::{Profile, Term, UNLISTED, name_code, words};
+use crate::schema::Kind;
+
+/// A value, and the slot that holds its notes.
+#[derive(Clone, Copy)]
+pub(super) struct Side<'a> {
+    pub term: Term<'a>,
+    pub profile: Profile<'a>,
+    pub notes: Option<usize>,
+}
+
+impl<'a> Side<'a> {
+    fn notes(&self) -> &'a [u8] {
+        self.notes.map_or(&[], |slot| self.profile.text(slot))
+    }
+}
+
+pub(super) fn level(kind: Kind, left: &Side, right: &Side) -> Level {
+    let (a, b) = (left.term.text, right.term.text);
+    let is_name = matches!(kind, Kind::Given | Kind::Middle | Kind::Family);
+    if is_name && (is_initial(a) || is_initial(b)) {
+        return if is_prefix(a, b, 1) { Level::Initial } else { Level::Different };
+    }
+    if a == b {
+        return Level::Exact;
+    }
+    match kind {
+        Kind::Given => given_name(left, right),
+        Kind::Middle | Kind::Family | Kind::City => name(a, b, spelling(a, b)),
+        Kind::Org | Kind::Text | Kind::Street => phrase(left, right),
+        Kind::BirthDate | Kind::Date => date(a, b),
+        Kind::NationalId | Kind::CompanyId | Kind::Id => code(a, b),
+        Kind::Phone if a.len().min(b.len()) >= 6 && (a.ends_with(b) || b.ends_with(a)) => Level::Variant,
+        Kind::Phone => code(a, b),
+        Kind::Email => email(a, b),
+        Kind::Postcode => postcode(a, b),
+        Kind::HouseNumber => house_number(a, b),
+        Kind::Category if a.len() > 4 && a[0].is_ascii_alphabetic() && edits(a, b, 1) == 1 => Level::Typo,
+        Kind::Category | Kind::Suffix | Kind::Sex | Kind::Unit | Kind::Country | Kind::ExactKey => {
+            Level::Different
+        }
+    }
+}
+
+/// One letter of an alphabet. One ideograph, which takes three bytes, is a whole name.
+fn is_initial(name: &[u8]) -> bool {
+    name.len() == 1 || name.len() == 2 && !name[0].is_ascii()
+}
+
+/// Longer texts may hold more slips.
+fn spelling(a: &[u8], b: &[u8]) -> Level {
+    let (typo, similar) = match a.len().max(b.len()) {
+        0..=4 => (1, 1),
+        5..=10 => (1, 2),
+        _ => (2, 3),
+    };
+    match edits(a, b, similar) {
+        found if found <= typo => Level::Typo,
+        _ if same_but_for_spaces(a, b) => Level::Typo,
+        found if found <= similar => Level::Similar,
+        _ => Level::Different,
+    }
+}
+
+fn name(a: &[u8], b: &[u8], spelling: Level) -> Level {
+    if spelling == Level::Typo {
+        Level::Typo
+    } else if is_prefix(a, b, 3) || share_a_word(a, b, 4) {
+        Level::Variant
+    } else if spelling == Level::Similar {
+        Level::Similar
+    } else if a[0] == b[0] && (common_prefix(a, b) >= 4 || sound(a) == sound(b)) {
+        Level::Loose
+    } else {
+        Level::Different
+    }
+}
+
+fn given_name(left: &Side, right: &Side) -> Level {
+    let (a, b) = (left.term.text, right.term.text);
+    let (roots_a, roots_b) = (left.notes().as_chunks::<4>().0, right.notes().as_chunks::<4>().0);
+    let has_root = |roots: &[[u8; 4]], name| !roots.is_empty() && roots.contains(&name_code(name));
+    if has_root(roots_a, b) || has_root(roots_b, a) || roots_a.iter().any(|root| roots_b.contains(root)) {
+        return Level::Variant;
+    }
+    let spelling = spelling(a, b);
+    if spelling != Level::Different && are_two_names(left.term, right.term) {
+        return Level::Lookalike;
+    }
+    match name(a, b, spelling) {
+        Level::Different if share_a_word(a, b, 2) => Level::Variant,
+        level => level,
+    }
+}
+
+/// Whether two close spellings are more likely two names, as twins have, than one name and a slip.
+fn are_two_names(a: Term, b: Term) -> bool {
+    /// A slip is far rarer than the name: by this many quarters of a bit, at least.
+    const SLIP: u8 = 16;
+    let (commoner, rarer) = if a.rarity <= b.rarity { (a, b) } else { (b, a) };
+    if a.vouched && b.vouched {
+        return true;
+    }
+    if commoner.rarity != UNLISTED {
+        return rarer.rarity - commoner.rarity < SLIP;
+    }
+    let changed = || a.text.iter().zip(b.text).filter(|(a, b)| a != b).count();
+    a.text.len() <= 4 && a.text.len() == b.text.len() && changed() == 1
+}
+
+/// Names of organisations and streets: by spelling, then by the share of rare words in common.
+fn phrase(left: &Side, right: &Side) -> Level {
+    let (a, b) = (left.term.text, right.term.text);
+    let digit = |byte: &&u8| byte.is_ascii_digit();
+    let spelling = spelling(a, b);
+    if spelling == Level::Typo {
+        // "School 12" is no slip for "School 13".
+        let same_numbers = a.iter().filter(digit).eq(b.iter().filter(digit));
+        return if same_numbers { Level::Typo } else { Level::Lookalike };
+    }
+    if is_acronym(a, b) || is_acronym(b, a) {
+        return Level::Variant;
+    }
+    let (in_b, in_a) = (share_found(left, b), share_found(right, a));
+    let by_words = match (in_a.max(in_b), in_a.min(in_b)) {
+        (95.., 20..) => Level::Variant,
+        (60.., 15..) => Level::Similar,
+        (35.., _) => Level::Loose,
+        _ => Level::Different,
+    };
+    by_words.min(spelling)
+}
+
+fn is_acronym(short: &[u8], long: &[u8]) -> bool {
+    if short.len() < 2 || short.len() * 2 > long.len() || short[0] != long[0] {
+        return false;
+    }
+    let letters = || short.iter().filter(|&&byte| byte != b' ');
+    let initials = |least| words(long).filter(move |word| word.len() >= least).map(|word| &word[0]);
+    letters().eq(initials(1)) || letters().eq(initials(4))
+}
+
+/// The percentage of this side's words, weighted by rarity, that the other text has too.
+fn share_found(side: &Side, other: &[u8]) -> u32 {
+    /// An unlisted word's rarity, in quarters of a bit.
+    const RAREST: u32 = 48;
+    let others: SmallVec<[&[u8]; 16]> = words(other).collect();
+    let (mut found, mut total) = (0, 1);
+    for (word, &rarity) in words(side.term.text).zip(side.notes()) {
+        let worth = u32::from(rarity).min(RAREST).min(12 * word.len() as u32).pow(2);
+        total += worth;
+        found += if others.iter().any(|other| same_word(word, other)) { worth } else { 0 };
+    }
+    100 * found / total
+}
+
+fn same_word(a: &[u8], b: &[u8]) -> bool {
+    let letters = a.first().is_some_and(u8::is_ascii_alphabetic) && a.len().min(b.len()) >= 4;
+    a == b || letters && (a[0] == b[0] || a.last() == b.last()) && (is_prefix(a, b, 4) || edits(a, b, 1) == 1)
+}
+
+/// Dates are eight digits, year first, unless they could not be read.
+fn date(a: &[u8], b: &[u8]) -> Level {
+    let (Ok(a), Ok(b)) = (<&[u8; 8]>::try_from(a), <&[u8; 8]>::try_from(b)) else {
+        let close = edits(a, b, 1) == 1 || is_prefix(a, b, 4);
+        return if close { Level::Similar } else { Level::Different };
+    };
+    let changed = (0..8).filter(|&digit| a[digit] != b[digit]).count();
+    let transposed = changed == 2
+        && (0..7).any(|digit| a[digit] == b[digit + 1] && a[digit + 1] == b[digit] && a[digit] != b[digit]);
+    let day_for_month = a[..4] == b[..4] && a[4..6] == b[6..] && a[6..] == b[4..6];
+    let number = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i32::from(digit & 15));
+    let months = |date: &[u8; 8]| number(&date[..4]) * 12 + number(&date[4..6]);
+    if changed == 1 || transposed || day_for_month {
+        Level::Typo
+    } else if changed == 2 {
+        Level::Similar
+    } else if months(a).abs_diff(months(b)) <= 14 {
+        Level::Loose
+    } else {
+        Level::Different
+    }
+}
+
+fn code(a: &[u8], b: &[u8]) -> Level {
+    match (edits(a, b, 2), a.len().min(b.len())) {
+        (1, 4..) => Level::Typo,
+        (2, 7..) => Level::Similar,
+        _ => Level::Different,
+    }
+}
+
+fn email(a: &[u8], b: &[u8]) -> Level {
+    let mailbox = |email: &[u8]| email.iter().position(|&byte| byte == b'@').unwrap_or(email.len());
+    let (box_a, box_b) = (&a[..mailbox(a)], &b[..mailbox(b)]);
+    let shorter = box_a.len().min(box_b.len());
+    match edits(box_a, box_b, 2) {
+        0..=2 if edits(a, b, 1) == 1 => Level::Typo,
+        0 if shorter >= 5 || edits(a, b, 3) <= 3 => Level::Variant,
+        1..=2 if edits(a, b, 3) <= 3 => Level::Similar,
+        1..=2 if shorter >= 8 => Level::Loose,
+        _ => Level::Different,
+    }
+}
+
+fn postcode(a: &[u8], b: &[u8]) -> Level {
+    if is_prefix(a, b, 5) {
+        Level::Variant
+    } else if edits(a, b, 1) == 1 {
+        Level::Typo
+    } else if common_prefix(a, b) >= a.len().min(b.len()).saturating_sub(3).max(3) {
+        Level::Similar
+    } else {
+        Level::Different
+    }
+}
+
+/// "1511 230" is a variant of "230", and "15a" of "15".
+fn house_number(a: &[u8], b: &[u8]) -> Level {
+    let digits = |number: &[u8]| number.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    if share_a_word(a, b, 1) || digits(a) > 0 && a[..digits(a)] == b[..digits(b)] {
+        Level::Variant
+    } else if a.len().max(b.len()) > 1 && edits(a, b, 1) == 1 {
+        Level::Typo
+    } else {
+        Level::Different
+    }
+}

@@ -1,0 +1,131 @@
+//! The records with all that is derived from them under one model: profiles and the blocking index.
+
+use rayon::prelude::*;
+use smallvec::SmallVec;
+
+use crate::block::keys::breadth;
+use crate::block::table::Upheaval;
+use crate::block::{Index, Move, Pair};
+use crate::model::weight::Weight;
+use crate::model::{Model, Scorer, priors};
+use crate::parallel::{WAVE, chunks, gather};
+use crate::profile::{self, Profile};
+use crate::schema::Schema;
+use crate::storage::{RecordId, Records, Slab, State};
+
+pub(crate) struct Corpus {
+    pub schema: Schema,
+    pub records: Records,
+    /// A record that is not a ghost has a profile exactly while it is in the index.
+    pub profiles: Slab,
+    pub index: Index,
+    pub model: Model,
+    pub scorer: Scorer,
+}
+
+impl Corpus {
+    pub fn new(schema: Schema, records: Records) -> Self {
+        let model = priors::model(&schema);
+        let (index, scorer) = (Index::new(&schema), Scorer::new(&model));
+        Self { schema, records, profiles: Slab::default(), index, model, scorer }
+    }
+
+    pub fn profile(&self, record: RecordId) -> Profile<'_> {
+        Profile(self.profiles.get(record.0))
+    }
+
+    pub fn has_profile(&self, record: RecordId) -> bool {
+        !self.profile(record).0.is_empty()
+    }
+
+    pub fn score(&self, a: Profile, b: Profile) -> Weight {
+        self.scorer.score(&self.schema, a, b)
+    }
+
+    pub fn breadth(&self) -> usize {
+        breadth(self.model.trained_on)
+    }
+
+    pub fn parts(&self) -> (&Schema, &Records, &Slab) {
+        (&self.schema, &self.records, &self.profiles)
+    }
+
+    pub fn set_model(&mut self, model: Model) {
+        self.model = model.fitted_to(&self.schema);
+        self.scorer = Scorer::new(&self.model);
+        self.profiles.rewrite(|profile| self.scorer.stamp(&self.schema, profile));
+        self.index.narrow(self.breadth());
+    }
+
+    /// Makes sure that the first `breadth` rules have their tables, and counts new blocks over the cap.
+    pub fn widen(&mut self, breadth: usize) -> usize {
+        let Self { schema, records, profiles, index, .. } = self;
+        index.widen(breadth, (schema, records, profiles), || {
+            let held = records.in_state(State::Live).chain(records.in_state(State::Removed));
+            held.filter(|record| !profiles.get(record.0).is_empty()).collect()
+        })
+    }
+
+    /// The pairs with an end in `frontier` that `wanted` accepts and that weigh at least `floor`.
+    pub fn links(
+        &self,
+        frontier: &[RecordId],
+        floor: Weight,
+        wanted: impl Fn(RecordId, RecordId) -> bool + Sync,
+    ) -> Vec<(Pair, Weight)> {
+        let pairs = self.index.pairs(self.breadth(), self.parts(), frontier, wanted);
+        gather(&pairs, |&pair, links| {
+            let (a, b) = pair.records();
+            let weight = self.score(self.profile(a), self.profile(b));
+            links.extend((weight >= floor).then_some((pair, weight)));
+        })
+    }
+
+    /// Brings these records' profiles and index entries in line with their values.
+    pub fn refresh(&mut self, changed: &[RecordId]) -> Upheaval {
+        self.records.clean();
+        let mut upheaval = Upheaval::default();
+        // A wave may pass over the whole index, so there must be few of them.
+        let wave = if self.index.is_built() { WAVE.max(changed.len() / 4) } else { WAVE };
+        for wave in changed.chunks(wave) {
+            let built: Vec<_> = chunks(wave).map(|records| self.build_profiles(records)).collect();
+            let fresh = || {
+                let profiles = built
+                    .iter()
+                    .flat_map(|(bytes, ends)| ends.windows(2).map(|span| &bytes[span[0]..span[1]]));
+                wave.iter().copied().zip(profiles)
+            };
+            if self.index.is_built() {
+                let moves =
+                    fresh().map(|(record, to)| Move { record, from: self.profiles.get(record.0), to });
+                let moves: Vec<Move> = moves.filter(|change| change.from != change.to).collect();
+                let Upheaval { stirred, capped } = self.index.update(&self.schema, &self.records, &moves);
+                upheaval.stirred.extend(stirred);
+                upheaval.capped += capped;
+            }
+            fresh().for_each(|(record, profile)| self.profiles.set(record.0, &[profile]));
+        }
+        upheaval
+    }
+
+    /// The profiles end to end, and their bounds. A removed record's is empty.
+    fn build_profiles(&self, records: &[RecordId]) -> (Vec<u8>, Vec<usize>) {
+        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+        for &record in records {
+            if self.records.is_live(record) {
+                self.build_profile(record, self.records.source(record), &mut bytes);
+            }
+            bounds.push(bytes.len());
+        }
+        (bytes, bounds)
+    }
+
+    /// Appends the stamped profile of a record whose values are cleaned.
+    pub fn build_profile(&self, record: RecordId, source: usize, out: &mut Vec<u8>) {
+        let fields = 0..self.records.cells(record).len();
+        let values: SmallVec<[_; 16]> = fields.map(|field| self.records.cleaned(record, field)).collect();
+        let start = out.len();
+        profile::build(&self.schema, self.records.cleaners.of(source), &values, out);
+        self.scorer.stamp(&self.schema, &mut out[start..]);
+    }
+}

@@ -1,0 +1,351 @@
+//! The resolver: stage changes, resolve them, and read the result.
+
+use std::sync::OnceLock;
+
+use onefold_model::{Entity, GoldenId, Micros, Region};
+use smallvec::SmallVec;
+
+use crate::block::keys::breadth;
+use crate::clean::Dictionaries;
+use crate::cluster::cluster;
+use crate::corpus::Corpus;
+use crate::identity::{Ghost, Ghosts, Link, Links, Relinking, Retired};
+use crate::model::Model;
+use crate::model::weight::{BIT, Weight, from_probability};
+use crate::review::{Doubt, Doubts};
+use crate::schema::Schema;
+use crate::search::Search;
+use crate::staging::{Edits, Staged};
+use crate::storage::{Cleaners, RecordId, Records, State, ValueView};
+use crate::survive::{Golden, Survivorship};
+use crate::train;
+
+/// A pair below the merge threshold is still a link down to these odds, since the evidence of
+/// its clusters together may pass.
+const WEAKEST_LINK: Weight = -4 * BIT;
+
+/// A source is named by its position among the resolver's sources. Ties go to the earlier one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    pub name: String,
+    pub region: Region,
+}
+
+/// What one `resolve` changed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Outcome {
+    /// Live records whose link is new or changed.
+    pub relinked: Vec<RecordId>,
+    /// Live ids whose members or values may have changed, new and revived ones too. Ascending.
+    pub touched: Vec<GoldenId>,
+    /// Ids just retired, and retired ids that now lead elsewhere.
+    pub retired: Vec<Retired>,
+    pub ghosts_added: Vec<Ghost>,
+    pub ghosts_dropped: Vec<i64>,
+    /// Blocks that went over the cap.
+    pub capped: usize,
+}
+
+/// Decides which records of one entity type are one party. The clusters depend on the current records
+/// and the model alone, and a change costs by its neighbourhood.
+pub struct Resolver {
+    pub(crate) entity: Entity,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) corpus: Corpus,
+    pub(crate) links: Links,
+    pub(crate) survivorship: Survivorship,
+    ghosts: Ghosts,
+    /// Unknown after a restore, until first asked for.
+    doubts: OnceLock<Doubts>,
+    search: Search,
+    staged: Staged,
+    edits: Edits,
+    /// Where the next resolve starts, apart from what is staged.
+    seeds: Vec<RecordId>,
+    capped: usize,
+    new_model: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct RecordView<'a> {
+    resolver: &'a Resolver,
+    record: RecordId,
+}
+
+impl<'a> RecordView<'a> {
+    pub fn source(&self) -> usize {
+        self.resolver.corpus.records.source(self.record)
+    }
+
+    pub fn key(&self) -> &'a str {
+        self.resolver.corpus.records.key(self.record)
+    }
+
+    /// Exactly as it was put.
+    pub fn value(&self, field: usize) -> Option<&'a str> {
+        self.resolver.corpus.records.raw(self.record, field)
+    }
+
+    pub fn changed_at(&self, field: usize) -> Option<Micros> {
+        self.resolver.corpus.records.changed_at(self.record, field)
+    }
+
+    /// `None` for a null, and for a new value until it is resolved or trained on.
+    pub fn cleaned(&self, field: usize) -> Option<ValueView<'a>> {
+        self.resolver.corpus.records.cleaned(self.record, field)
+    }
+
+    /// `None` until first resolved.
+    pub fn link(&self) -> Option<Link> {
+        self.resolver.links.link(self.record)
+    }
+
+    /// The id in `link`.
+    pub fn id(&self) -> Option<GoldenId> {
+        self.resolver.links.id(self.record)
+    }
+}
+
+impl Resolver {
+    /// An empty resolver, with the model of the priors alone.
+    pub fn new(entity: &Entity, sources: &[Source], dictionaries: &Dictionaries) -> Self {
+        let regions: Vec<Region> = sources.iter().map(|source| source.region).collect();
+        let records = Records::new(&entity.fields, Cleaners::new(&regions, dictionaries));
+        let schema = Schema::new(entity);
+        Self {
+            entity: entity.clone(),
+            sources: sources.to_vec(),
+            survivorship: Survivorship::new(entity, sources, &schema),
+            ghosts: Ghosts::new(&schema),
+            corpus: Corpus::new(schema, records),
+            links: Links::default(),
+            doubts: OnceLock::from(Doubts::default()),
+            search: Search::default(),
+            staged: Staged::default(),
+            edits: Edits::default(),
+            seeds: Vec::new(),
+            capped: 0,
+            new_model: false,
+        }
+    }
+
+    /// Stages a record's raw values, in the entity's field order, and says whether anything changed.
+    /// `at` becomes the change time of each field whose value differs from the one held.
+    pub fn put(
+        &mut self,
+        source: usize,
+        key: &str,
+        values: &[Option<&str>],
+        at: Option<Micros>,
+    ) -> (RecordId, bool) {
+        let record = self.corpus.records.row(source, key);
+        let state = self.corpus.records.state(record);
+        let differing = self.corpus.records.differing(record, values);
+        if state == State::Live && differing.is_empty() {
+            return (record, false);
+        }
+        self.stage(record, State::Live);
+        let records = &mut self.corpus.records;
+        differing.iter().for_each(|&field| records.write(record, source, field, values[field]));
+        if state == State::Free {
+            records.set_times(record, &[at]);
+        } else {
+            let time =
+                |field| if differing.contains(&field) { at } else { records.changed_at(record, field) };
+            let times: SmallVec<[_; 16]> = (0..values.len()).map(time).collect();
+            records.set_times(record, &times);
+        }
+        (record, true)
+    }
+
+    /// Stages a delete, and says whether the record existed. A `put` before the next resolve makes it an edit.
+    pub fn remove(&mut self, source: usize, key: &str) -> bool {
+        self.find(source, key).inspect(|&record| self.stage(record, State::Removed)).is_some()
+    }
+
+    fn stage(&mut self, record: RecordId, state: State) {
+        if self.links.id(record).is_some() {
+            self.edits.remember(&self.corpus, record);
+        }
+        self.staged.insert(record);
+        self.corpus.records.set_state(record, state);
+    }
+
+    /// Resolves all that was staged.
+    pub fn resolve(&mut self) -> Outcome {
+        self.absorb();
+        self.capped += self.corpus.widen(self.corpus.breadth());
+        let mut seeds = std::mem::take(&mut self.seeds);
+        let mut removed = seeds.clone();
+        removed.retain(|&record| self.corpus.records.state(record) == State::Removed);
+        removed.sort_unstable();
+        removed.dedup();
+        if self.new_model {
+            seeds = self.records().collect();
+            seeds.extend(&removed);
+            self.doubts = OnceLock::from(Doubts::default());
+        }
+        let (merge, review, floor) = self.thresholds();
+        let mut hood = self.search.around(&self.corpus, &self.links, seeds, floor);
+        let leaders = cluster(&self.corpus, &mut hood, merge);
+        let relinking = Relinking {
+            corpus: &mut self.corpus,
+            links: &mut self.links,
+            ghosts: &mut self.ghosts,
+            edits: &std::mem::take(&mut self.edits),
+            threshold: merge,
+            touch_all: std::mem::take(&mut self.new_model),
+        };
+        let outcome = relinking.run(&hood.records, &leaders);
+        if let Some(doubts) = self.doubts.get_mut() {
+            doubts.forget(&removed);
+            doubts.renew(&hood, &self.links, review);
+        }
+        removed.into_iter().for_each(|record| self.corpus.records.free(record));
+        self.corpus.records.sweep();
+        Outcome { capped: std::mem::take(&mut self.capped), ..outcome }
+    }
+
+    /// The weights from which clusters merge, a pair goes to review, and a pair is a link at all.
+    pub(crate) fn thresholds(&self) -> (Weight, Weight, Weight) {
+        let [merge, review] =
+            [self.entity.thresholds.merge, self.entity.thresholds.review].map(from_probability);
+        (merge, review, WEAKEST_LINK.min(merge).min(review))
+    }
+
+    /// Takes the staged records into the index, and notes all that they may have affected.
+    fn absorb(&mut self) {
+        if !self.new_model {
+            let mut indexed = self.staged.records().to_vec();
+            indexed.retain(|&record| self.corpus.has_profile(record));
+            let leads_out = |a, b| self.staged.contains(a) != self.staged.contains(b);
+            for (pair, _) in self.corpus.links(&indexed, self.thresholds().2, leads_out) {
+                let (a, b) = pair.records();
+                self.seeds.push(if self.staged.contains(a) { b } else { a });
+            }
+        }
+        let staged = self.staged.take();
+        let upheaval = self.corpus.refresh(&staged);
+        self.seeds.extend(staged.into_iter().chain(upheaval.stirred));
+        self.capped += upheaval.capped;
+    }
+
+    /// The number of live records, staged ones included.
+    pub fn len(&self) -> usize {
+        self.corpus.records.live()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn find(&self, source: usize, key: &str) -> Option<RecordId> {
+        self.corpus.records.find(source, key)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = RecordId> {
+        self.corpus.records.in_state(State::Live)
+    }
+
+    pub fn record(&self, record: RecordId) -> RecordView<'_> {
+        RecordView { resolver: self, record }
+    }
+
+    /// `None` for an id that is not live.
+    pub fn golden(&self, id: GoldenId) -> Option<Golden<'_>> {
+        self.links
+            .is_live(id)
+            .then(|| self.survivorship.golden(&self.corpus, self.links.members(id).collect()))
+    }
+
+    /// Ascending.
+    pub fn golden_ids(&self) -> impl Iterator<Item = GoldenId> {
+        let mut ids: Vec<GoldenId> = self.links.live_ids().collect();
+        ids.sort_unstable();
+        ids.into_iter()
+    }
+
+    /// The live id that a merged one leads to.
+    pub fn redirect(&self, id: GoldenId) -> Option<GoldenId> {
+        self.links.redirect(id)
+    }
+
+    pub fn next_id(&self) -> GoldenId {
+        self.links.last_id + 1
+    }
+
+    /// The review band, likeliest first. The first call after a restore compares all the records.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let find_all = || {
+            let (review, mut doubts) = (self.thresholds().1, Doubts::default());
+            let hood = Search::default().around(&self.corpus, &self.links, self.records().collect(), review);
+            doubts.renew(&hood, &self.links, review);
+            doubts
+        };
+        self.doubts.get_or_init(find_all).list(&self.corpus.records)
+    }
+
+    /// Learns a model from the live records, staged ones included, and does not install it.
+    /// The same records give the same model, in any order.
+    pub fn train(&mut self) -> Model {
+        self.absorb();
+        self.capped += self.corpus.widen(breadth(self.len()));
+        train::train(&self.corpus)
+    }
+
+    /// The next `resolve` resolves everything again, and keeps the ids.
+    pub fn set_model(&mut self, model: Model) {
+        self.corpus.set_model(model);
+        self.edits.restamp(&self.corpus);
+        self.new_model = true;
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.corpus.model
+    }
+
+    /// Restores a stored record into a new resolver. One with no link is staged.
+    pub fn restore_record(
+        &mut self,
+        source: usize,
+        key: &str,
+        values: &[Option<&str>],
+        changed_at: &[Option<Micros>],
+        link: Option<Link>,
+    ) {
+        let (record, _) = self.put(source, key, values, None);
+        self.corpus.records.set_times(record, changed_at);
+        if let Some(Link { id, former }) = link {
+            self.links.join(record, id, &former);
+        }
+    }
+
+    pub fn restore_ghost(&mut self, ghost: &Ghost) {
+        let row = self.corpus.records.ghost_row(ghost.number);
+        for (field, value) in ghost.values.iter().enumerate().take(self.entity.fields.len()) {
+            self.corpus.records.write(row, ghost.source, field, value.as_deref());
+        }
+        self.ghosts.hold(row, ghost.number, ghost.source, ghost.link.clone());
+    }
+
+    pub fn restore_retired(&mut self, retired: Retired) {
+        self.links.set_redirect(retired);
+    }
+
+    /// Ends a restore. It trusts the stored links and compares nothing.
+    pub fn restored(&mut self, model: Option<Model>, next_id: GoldenId) {
+        if let Some(model) = model {
+            self.corpus.set_model(model);
+        }
+        self.links.last_id = (next_id - 1).max(0);
+        let (linked, unlinked): (Vec<_>, Vec<_>) =
+            self.staged.take().into_iter().partition(|&record| self.links.id(record).is_some());
+        unlinked.into_iter().for_each(|record| self.staged.insert(record));
+        self.corpus.refresh(&linked);
+        self.ghosts.index(&mut self.corpus);
+        if !linked.is_empty() {
+            self.corpus.widen(self.corpus.breadth());
+            self.doubts = OnceLock::new();
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Records in flat arrays: no allocation per record or per value.
+
+mod column;
+mod interner;
+mod records;
+mod slab;
+
+pub use column::ValueView;
+pub(crate) use column::{Cleaners, ValueId};
+pub use records::RecordId;
+pub(crate) use records::{Records, State};
+pub(crate) use slab::Slab;

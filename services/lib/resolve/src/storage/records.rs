@@ -1,0 +1,194 @@
+//! The table of records: keys, values and change times.
+
+use onefold_model::{Field, Micros};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::column::Column;
+use super::interner::Interner;
+use super::{Cleaners, Slab, ValueId, ValueView};
+
+/// Names a record in memory only. It may be reused once the record is removed and resolved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RecordId(pub(crate) u32);
+
+impl RecordId {
+    /// The blocking index packs a record beside its key in 64 bits.
+    pub(crate) const BITS: u32 = 28;
+
+    /// A small number that no other held record has, for indexing arrays.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    Free,
+    Live,
+    /// Removed, but kept until the next resolve, since its key may come back.
+    Removed,
+    Ghost,
+}
+
+/// Stands in for the source in a ghost's key.
+const GHOST_TAG: u16 = u16::MAX;
+const UNKNOWN_TIME: Micros = Micros::MIN;
+
+pub(crate) struct Records {
+    pub cleaners: Cleaners,
+    columns: Vec<Column>,
+    /// A record's id is that of its source and key.
+    keys: Interner,
+    states: Vec<State>,
+    cells: Vec<ValueId>,
+    /// Nothing, one time for all fields, or a time for each.
+    times: Slab,
+    live: usize,
+}
+
+impl Records {
+    pub fn new(fields: &[Field], cleaners: Cleaners) -> Self {
+        let columns = fields.iter().map(|field| Column::new(field.kind)).collect();
+        let (keys, states, cells, times, live) = Default::default();
+        Self { cleaners, columns, keys, states, cells, times, live }
+    }
+
+    pub fn live(&self) -> usize {
+        self.live
+    }
+
+    /// Above every record's index.
+    pub fn bound(&self) -> usize {
+        self.states.len()
+    }
+
+    pub fn in_state(&self, state: State) -> impl Iterator<Item = RecordId> {
+        (0..self.bound() as u32).map(RecordId).filter(move |&record| self.state(record) == state)
+    }
+
+    pub fn state(&self, record: RecordId) -> State {
+        self.states[record.index()]
+    }
+
+    pub fn is_live(&self, record: RecordId) -> bool {
+        self.state(record) == State::Live
+    }
+
+    pub fn set_state(&mut self, record: RecordId, state: State) {
+        self.live -= usize::from(self.is_live(record));
+        self.states[record.index()] = state;
+        self.live += usize::from(state == State::Live);
+    }
+
+    pub fn find(&self, source: usize, key: &str) -> Option<RecordId> {
+        self.keys.find(source as u16, key).map(RecordId).filter(|&record| self.is_live(record))
+    }
+
+    /// The row for this key. A new one is `State::Free` and all null.
+    pub fn row(&mut self, source: usize, key: &str) -> RecordId {
+        let record = RecordId(self.keys.intern(source as u16, key).0);
+        if record.index() == self.bound() {
+            assert!(record.0 < 1 << RecordId::BITS, "one entity type holds at most 268 million records");
+            self.states.push(State::Free);
+            self.cells.resize(self.cells.len() + self.columns.len(), ValueId::NULL);
+        }
+        record
+    }
+
+    pub fn ghost_row(&mut self, number: i64) -> RecordId {
+        let record = self.row(GHOST_TAG.into(), &compact_str::format_compact!("{number}"));
+        self.set_state(record, State::Ghost);
+        record
+    }
+
+    pub fn free(&mut self, record: RecordId) {
+        (0..self.columns.len()).for_each(|field| self.replace(record, field, ValueId::NULL));
+        self.set_state(record, State::Free);
+        self.times.clear(record.0);
+        self.keys.remove(record.0);
+    }
+
+    pub fn source(&self, record: RecordId) -> usize {
+        self.keys.bytes(record.0).0.into()
+    }
+
+    pub fn key(&self, record: RecordId) -> &str {
+        self.keys.get(record.0).1
+    }
+
+    /// Breaks every tie: by source, then by key, with numeric keys in numeric order.
+    pub fn order(&self, record: RecordId) -> (u16, usize, &[u8]) {
+        let (source, key) = self.keys.bytes(record.0);
+        (source, key.len(), key)
+    }
+
+    /// A random number that depends on the source and key alone.
+    pub fn lot(&self, record: RecordId) -> u64 {
+        let (source, key) = self.keys.bytes(record.0);
+        xxh3_64_with_seed(key, source.into())
+    }
+
+    pub fn cells(&self, record: RecordId) -> &[ValueId] {
+        &self.cells[record.index() * self.columns.len()..][..self.columns.len()]
+    }
+
+    pub fn raw(&self, record: RecordId, field: usize) -> Option<&str> {
+        self.columns[field].raw(self.cells(record)[field])
+    }
+
+    pub fn cleaned(&self, record: RecordId, field: usize) -> Option<ValueView<'_>> {
+        self.columns[field].cleaned(self.cells(record)[field])
+    }
+
+    /// The fields in which `values` differ from the record's.
+    pub fn differing(&self, record: RecordId, values: &[Option<&str>]) -> SmallVec<[usize; 16]> {
+        assert_eq!(values.len(), self.columns.len(), "a record has one value for each field");
+        let cells = self.cells(record);
+        (0..values.len()).filter(|&field| !self.columns[field].holds(cells[field], values[field])).collect()
+    }
+
+    pub fn write(&mut self, record: RecordId, source: usize, field: usize, text: Option<&str>) {
+        let value = self.columns[field].acquire(self.cleaners.tag(source), text);
+        self.replace(record, field, value);
+    }
+
+    /// Gives the record values that some record held since the last `sweep`.
+    pub fn copy_cells(&mut self, record: RecordId, cells: &[ValueId]) {
+        for (field, &value) in cells.iter().enumerate() {
+            self.columns[field].retain(value);
+            self.replace(record, field, value);
+        }
+    }
+
+    fn replace(&mut self, record: RecordId, field: usize, value: ValueId) {
+        let cell = &mut self.cells[record.index() * self.columns.len() + field];
+        self.columns[field].release(std::mem::replace(cell, value));
+    }
+
+    pub fn changed_at(&self, record: RecordId, field: usize) -> Option<Micros> {
+        let (times, _) = self.times.get(record.0).as_chunks();
+        let time = Micros::from_le_bytes(*times.get(field).or(times.first())?);
+        (time != UNKNOWN_TIME).then_some(time)
+    }
+
+    /// `times` has one entry for each field, or one for all.
+    pub fn set_times(&mut self, record: RecordId, times: &[Option<Micros>]) {
+        let kept = match times {
+            [first, rest @ ..] if rest.iter().all(|time| time == first) => &times[..first.iter().len()],
+            _ => times,
+        };
+        let bytes: SmallVec<[[u8; 8]; 16]> =
+            kept.iter().map(|time| time.unwrap_or(UNKNOWN_TIME).to_le_bytes()).collect();
+        self.times.set(record.0, &[bytes.as_flattened()]);
+    }
+
+    pub fn clean(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.clean(&self.cleaners));
+    }
+
+    /// Forgets the values that no record holds.
+    pub fn sweep(&mut self) {
+        self.columns.iter_mut().for_each(Column::sweep);
+    }
+}

@@ -1,0 +1,239 @@
+//! Expectation-maximisation, held near the priors: each estimate starts with some pairs' worth of them.
+
+use rayon::prelude::*;
+
+use crate::compare::{LEVELS, Level, Pattern};
+use crate::model::weight::{Weight, bits, either};
+use crate::model::{ABSENT, BRANCHES, HOUSEHOLD, KIN, Model, NEIGHBOURS, Scorer, TWINS, kin_of, priors};
+use crate::parallel::chunks;
+use crate::schema::{Kind, Schema};
+
+const ROUNDS: usize = 14;
+/// The first rounds learn only how common one party and households are, so that the later ones start
+/// from the right proportions.
+const OPENING_ROUNDS: usize = 2;
+/// What the priors count for, in pairs.
+const PRIOR_SAME: f64 = 40.0;
+const PRIOR_KIN: f64 = 200.0;
+const PRIOR_STRANGERS: f64 = 1000.0;
+/// Even a store with no duplicates must expect some later: this many pairs for each record.
+const FEWEST_SAME: f64 = 0.05;
+/// Kin of each kind that are assumed, unseen, for each pair of one party.
+const FEWEST_KIN: [f64; KIN] = [0.1, 0.0, 0.01, 0.02];
+const TWINS_IN_HOUSEHOLDS: f64 = 0.02;
+
+pub(super) struct Sample {
+    pub records: usize,
+    pub blocked: Vec<Pattern>,
+    /// The share of the store's blocked pairs that `blocked` holds.
+    pub share: f64,
+    pub random: Vec<Pattern>,
+    /// For each attribute, random pairs that agree on its parents.
+    pub within: Vec<Vec<Pattern>>,
+}
+
+/// A sum of probabilities in fixed point, so that the order of its terms does not matter.
+#[derive(Clone, Copy, Default)]
+struct Sum(u64);
+
+impl Sum {
+    const ONE: f64 = (1u64 << 24) as f64;
+
+    fn add(&mut self, chance: f64) {
+        self.0 += (chance * Self::ONE) as u64;
+    }
+
+    fn get(self) -> f64 {
+        self.0 as f64 / Self::ONE
+    }
+}
+
+/// Expected counts. The last row is for the address as a whole.
+struct Tally {
+    same: Sum,
+    kin: [Sum; KIN],
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Row {
+    levels: [Sum; LEVELS],
+    /// For each kind of kin, then for one party: the pairs that share the attribute, and all that have it.
+    sharing: [[Sum; 2]; KIN + 1],
+}
+
+/// The chances that a pair is one party, kin of its two kinds, and strangers.
+fn chances(scorer: &Scorer, weights: &crate::model::Weights, vetoed: bool) -> (f64, [f64; 2], f64) {
+    let found = scorer.posterior(weights);
+    let others = either(either(0, found.kin[0]), found.kin[1]);
+    let total = if vetoed { others } else { either(found.same, others) };
+    let chance = |weight: Weight| if total - weight > 1536 { 0.0 } else { bits(weight - total).exp2() };
+    (if vetoed { 0.0 } else { chance(found.same) }, found.kin.map(chance), chance(0))
+}
+
+impl Tally {
+    fn new(attributes: usize) -> Self {
+        Self { same: Sum::default(), kin: Default::default(), rows: vec![Row::default(); attributes + 1] }
+    }
+
+    fn sums(&mut self) -> impl Iterator<Item = &mut Sum> {
+        let rows =
+            self.rows.iter_mut().flat_map(|row| row.levels.iter_mut().chain(row.sharing.as_flattened_mut()));
+        rows.chain(&mut self.kin).chain([&mut self.same])
+    }
+
+    fn expect(schema: &Schema, scorer: &Scorer, patterns: &[Pattern]) -> Self {
+        let empty = || Self::new(schema.attributes.len());
+        let of_chunk = |patterns: &[Pattern]| {
+            let mut tally = empty();
+            patterns.iter().for_each(|pattern| tally.observe(schema, scorer, pattern));
+            tally
+        };
+        chunks(patterns).map(of_chunk).reduce(empty, |mut all, mut more| {
+            all.sums().zip(more.sums()).for_each(|(sum, more)| sum.0 += more.0);
+            all
+        })
+    }
+
+    fn observe(&mut self, schema: &Schema, scorer: &Scorer, pattern: &Pattern) {
+        let weights = scorer.weights(schema, pattern);
+        let (same, kin, _) = chances(scorer, &weights, pattern.vetoed);
+        let count = schema.attributes.len();
+        let mut share = |row: usize, class: usize, chance: f64, sharing: f64| {
+            self.rows[row].sharing[class][0].add(chance * sharing);
+            self.rows[row].sharing[class][1].add(chance);
+        };
+        for (class, chance) in
+            kin_of(pattern.people).into_iter().zip(kin).filter(|&(_, chance)| chance > 1e-3)
+        {
+            self.kin[class].add(chance);
+            for (attribute, &weight) in
+                weights.columns[..=count].iter().enumerate().filter(|(_, w)| **w != ABSENT)
+            {
+                let mixture = if attribute == count {
+                    scorer.kin_address[class]
+                } else {
+                    scorer.shared(attribute, class)
+                };
+                share(attribute, class, chance, mixture.posterior(weight));
+            }
+        }
+        if same == 0.0 {
+            return;
+        }
+        let mut stayed = 1.0;
+        if weights.address() != ABSENT {
+            stayed = scorer.same_address.posterior(weights.address());
+            share(count, KIN, same, stayed);
+        }
+        self.same.add(same);
+        for (attribute, definition) in schema.attributes.iter().enumerate() {
+            if let Some(sum) = self.rows[attribute].levels.get_mut(pattern.level(attribute) as usize) {
+                sum.add(if definition.kind.is_address() { same * stayed } else { same });
+            }
+        }
+    }
+}
+
+fn blend(count: f64, total: f64, prior: f32, strength: f64) -> f32 {
+    ((count + strength * f64::from(prior)) / (total + strength)) as f32
+}
+
+pub(super) fn fit(schema: &Schema, sample: &Sample, priors: &Model, model: &mut Model) {
+    for round in 0..ROUNDS {
+        if [0, OPENING_ROUNDS, ROUNDS / 2].contains(&round) {
+            fit_strangers(schema, sample, priors, model);
+        }
+        let tally = Tally::expect(schema, &Scorer::unlisting(model), &sample.blocked);
+        fit_odds(sample, &tally, round >= OPENING_ROUNDS, model);
+        if round >= OPENING_ROUNDS {
+            fit_agreement(&tally, priors, model);
+        }
+    }
+}
+
+fn fit_odds(sample: &Sample, tally: &Tally, count_twins: bool, model: &mut Model) {
+    let records = sample.records as f64;
+    let same = (tally.same.get() / sample.share).max(FEWEST_SAME * records);
+    let mut kin: [f64; KIN] = std::array::from_fn(|class| tally.kin[class].get() / sample.share);
+    for class in [HOUSEHOLD, BRANCHES, NEIGHBOURS] {
+        kin[class] = kin[class].max(FEWEST_KIN[class] * same.min(records));
+    }
+    kin[TWINS] = (TWINS_IN_HOUSEHOLDS * kin[HOUSEHOLD]).max(if count_twins { kin[TWINS] } else { 0.0 });
+    let strangers = records * (records - 1.0) / 2.0 + f64::from(priors::STRANGER_PAIRS);
+    model.same.odds = ((same + f64::from(priors::SAME_PAIRS)) / strangers) as f32;
+    for (class, kin) in kin.into_iter().enumerate() {
+        model.kin[class].odds = ((kin + f64::from(priors::KIN_PAIRS[class])) / strangers) as f32;
+    }
+}
+
+fn fit_agreement(tally: &Tally, priors: &Model, model: &mut Model) {
+    let sharing = |row: &Row, class: usize, prior: f32, strength| {
+        blend(row.sharing[class][0].get(), row.sharing[class][1].get(), prior, strength)
+    };
+    for ((attribute, prior), row) in model.attributes.iter_mut().zip(&priors.attributes).zip(&tally.rows) {
+        let total = row.levels.iter().map(|sum| sum.get()).sum();
+        attribute.m =
+            std::array::from_fn(|level| blend(row.levels[level].get(), total, prior.m[level], PRIOR_SAME));
+        // What sets kin apart from one party is not learnt, or either could come to stand for the other.
+        if matches!(
+            attribute.kind,
+            Kind::Family | Kind::Phone | Kind::Email | Kind::Date | Kind::Category | Kind::Text
+        ) {
+            for class in 0..KIN {
+                let learnt = sharing(row, class, prior.shared[class], PRIOR_KIN);
+                attribute.shared[class] = learnt.clamp(prior.shared[class] / 4.0, prior.shared[class].sqrt());
+            }
+        }
+    }
+    let address = &tally.rows[model.attributes.len()];
+    model.same.same_address = sharing(address, KIN, priors.same.same_address, PRIOR_SAME).min(0.98);
+}
+
+/// Sets every `u` but that of exact agreement, which counting gives.
+fn fit_strangers(schema: &Schema, sample: &Sample, priors: &Model, model: &mut Model) {
+    let scorer = Scorer::unlisting(model);
+    let count = |patterns: &[Pattern]| {
+        let empty = || vec![[Sum::default(); LEVELS]; schema.attributes.len()];
+        let of_chunk = |patterns: &[Pattern]| {
+            let mut rows = empty();
+            for pattern in patterns {
+                let (_, _, strangers) = chances(&scorer, &scorer.weights(schema, pattern), pattern.vetoed);
+                let sums = rows
+                    .iter_mut()
+                    .enumerate()
+                    .filter_map(|(at, row)| row.get_mut(pattern.level(at) as usize));
+                sums.for_each(|sum| sum.add(strangers));
+            }
+            rows
+        };
+        chunks(patterns).map(of_chunk).reduce(empty, |mut all, more| {
+            all.as_flattened_mut()
+                .iter_mut()
+                .zip(more.as_flattened())
+                .for_each(|(sum, more)| sum.0 += more.0);
+            all
+        })
+    };
+    let estimate = |row: &[Sum; LEVELS], prior: &[f32; LEVELS]| -> [f32; LEVELS] {
+        let total: f64 = row.iter().map(|sum| sum.get()).sum();
+        // A sample this small cannot show that a rare level is rarer than the prior says.
+        let floor = |level: usize| prior[level].min(0.5 / total as f32);
+        std::array::from_fn(|level| {
+            blend(
+                row[level].get(),
+                total,
+                prior[level],
+                PRIOR_STRANGERS.min(2.0 / f64::from(prior[level])).max(50.0),
+            )
+            .max(floor(level))
+        })
+    };
+    let random = count(&sample.random);
+    for (at, (attribute, prior)) in model.attributes.iter_mut().zip(&priors.attributes).enumerate() {
+        let exact = attribute.u[Level::Exact as usize];
+        attribute.u = estimate(&random[at], &prior.u);
+        attribute.u[Level::Exact as usize] = exact;
+        attribute.u_within = estimate(&count(&sample.within[at])[at], &prior.u_within);
+    }
+}
