@@ -19,7 +19,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn format_of(&self, path: &Path) -> Format {
+    /// The stated format, or the one that the extension names, or CSV.
+    pub fn format_of(&self, path: &Path) -> Format {
         let by_extension = || path.extension()?.to_str()?.parse().ok();
         self.format.clone().or_else(by_extension).unwrap_or(Format::Delimited)
     }
