@@ -1,5 +1,6 @@
 //! Guesses each column's field type from its name and its values.
 
+use compact_str::CompactString;
 use foldhash::HashSet;
 use onefold_model::FieldType;
 use onefold_resolve::clean::{AMBIGUOUS_DATE, Cleaned, Cleaner, Status, fold};
@@ -16,8 +17,31 @@ pub struct Guess {
 
 /// One guess for each of a table's columns, given as its name and a sample of its values.
 pub fn infer_types(cleaner: &Cleaner, columns: &[(&str, Vec<&str>)]) -> Vec<Guess> {
+    use FieldType::{BirthDate, FamilyName, GivenName, NationalId, OrgName, PersonName, Sex};
     let guess = |(name, values): &(&str, Vec<&str>)| Column::new(cleaner, values).guess(name);
     let mut guesses: Vec<Guess> = columns.iter().map(guess).collect();
+    // A party has one of each of these. A second is a spouse's, a contact's or a copy, and would mislead.
+    for kind in [PersonName, GivenName, FamilyName, OrgName, BirthDate, Sex, NationalId] {
+        let rivals: Vec<_> =
+            (0..columns.len()).filter(|&at| guesses[at] == Guess { kind, matched: true }).collect();
+        let fullest = rivals.iter().map(|&at| columns[at].1.len()).max().unwrap_or(0);
+        let rank = |&&at: &&usize| {
+            let (name, values) = &columns[at];
+            (
+                values.len() * 2 < fullest,
+                matches!(by_name(name), Named::Unknown),
+                words_of(name).split(' ').count(),
+            )
+        };
+        let best = rivals.iter().min_by_key(rank);
+        rivals.iter().for_each(|at| guesses[*at].matched = Some(at) == best);
+    }
+    // A name that only its values gave away may be anyone's, such as a director's, if the party has a name already.
+    let is_name = |guess: &Guess| guess.matched && matches!(guess.kind, PersonName | GivenName | OrgName);
+    let is_labelled = |at: usize| !matches!(by_name(columns[at].0), Named::Unknown);
+    if (0..columns.len()).any(|at| is_name(&guesses[at]) && is_labelled(at)) {
+        (0..columns.len()).for_each(|at| guesses[at].matched &= is_labelled(at) || !is_name(&guesses[at]));
+    }
     let has = |guesses: &[Guess], kind| guesses.iter().any(|guess| guess.kind == kind && guess.matched);
     // A whole name beside its parts would count the same evidence twice.
     let name_is_split = has(&guesses, FieldType::GivenName) && has(&guesses, FieldType::FamilyName);
@@ -33,7 +57,8 @@ enum Named {
     Unknown,
 }
 
-fn by_name(name: &str) -> Named {
+/// "billingZip2" gives "billing zip 2".
+fn words_of(name: &str) -> CompactString {
     let mut spaced = String::new();
     for (previous, letter) in " ".chars().chain(name.chars()).zip(name.chars()) {
         if previous.is_lowercase() && letter.is_uppercase() || previous.is_alphabetic() && letter.is_numeric()
@@ -42,7 +67,11 @@ fn by_name(name: &str) -> Named {
         }
         spaced.push(letter);
     }
-    let words = format!(" {} ", fold(&spaced));
+    fold(&spaced)
+}
+
+fn by_name(name: &str) -> Named {
+    let words = format!(" {} ", words_of(name));
     let is_named = |known: &str| match known.strip_suffix('!') {
         Some(whole) => words.trim() == whole,
         None => words.contains(&format!(" {known} ")) || words.replace(' ', "") == known.replace(' ', ""),
@@ -74,6 +103,15 @@ impl<'a> Column<'a> {
 
     fn guess(&self, name: &str) -> Guess {
         let matched = match by_name(name) {
+            // "Program name" and "Product name" name no party.
+            Named::Type(FieldType::PersonName)
+                if words_of(name).contains(' ')
+                    && self.given_names() < 0.15
+                    && self.legal_forms() < 0.3
+                    && self.repeats() =>
+            {
+                None
+            }
             Named::Type(kind) => self.confirm(kind),
             Named::Carried => None,
             Named::Unknown => self.identifying_type(),
@@ -109,6 +147,10 @@ impl<'a> Column<'a> {
         self.share(FieldType::OrgName, |_, name| name.part("legal_form").is_some())
     }
 
+    fn repeats(&self) -> bool {
+        self.values.len() > 4 * self.values.iter().collect::<HashSet<_>>().len()
+    }
+
     fn several_words(&self) -> f64 {
         self.raw_share(|value| value.trim().contains([' ', ',']))
     }
@@ -122,6 +164,7 @@ impl<'a> Column<'a> {
         match kind {
             _ if self.values.is_empty() => Some(kind),
             PersonName | OrgName | Address | Street | City | GivenName | FamilyName if !is_wording() => None,
+            FamilyName if self.several_words() > 0.7 && self.given_names() > 0.5 => Some(PersonName),
             PersonName if self.several_words() < 0.3 => {
                 Some(if self.given_names() > 0.4 { GivenName } else { FamilyName })
             }
@@ -167,7 +210,7 @@ impl<'a> Column<'a> {
         tests.into_iter().find(|(_, test)| test()).map(|(kind, _)| kind)
     }
 
-    /// The type of a column that is only carried. It must lose no value, so nearly is not enough.
+    /// The type of a column that is not matched on.
     fn plain_type(&self) -> FieldType {
         let is_code = |value: &str| {
             value.starts_with(['0', '+']) && value[1..].starts_with(|next: char| next.is_ascii_digit())
@@ -177,7 +220,7 @@ impl<'a> Column<'a> {
             FieldType::Date
         } else if self.raw_share(is_code) == 0.0 && self.raw_share(is_bare_number) == 1.0 {
             FieldType::Number
-        } else if self.values.len() > 4 * self.values.iter().collect::<HashSet<_>>().len() {
+        } else if self.repeats() {
             FieldType::Category
         } else {
             FieldType::Text

@@ -93,9 +93,7 @@ fn clean_prints_json_and_succeeds_on_an_invalid_value() {
 fn dedupe_infers_types_and_writes_its_files() {
     let files = Files::new(&[("people.csv", PEOPLE)]);
     let printed = files.run(DEDUPE).unwrap();
-    for expected in
-        ["--field 'First Name=given_name'", "--field DOB=birth_date", "not matched on: Joined (date)"]
-    {
+    for expected in ["--field 'First Name=given_name'", "--field DOB=birth_date", "not matched on: Joined"] {
         assert!(printed.contains(expected), "{printed}");
     }
     assert_eq!(files.clusters(), ["1 2", "3 4", "5", "6"]);
@@ -126,6 +124,14 @@ fn files_of_other_formats_and_headers_are_matched_together() {
 }
 
 #[test]
+fn other_peoples_names_and_copies_are_not_matched_on() {
+    let text = "id,spouse_surname,surname,first_name,full_name,adviser\n1,Korl,Vintner,Orla,Orla Vintner,John Reeve\n";
+    let summary = Files::new(&[("people.csv", text)]).json(DEDUPE);
+    let matched = summary["fields"].as_array().unwrap().iter().filter(|field| field["matched"] == true);
+    assert_eq!(matched.map(|field| &field["column"]).collect::<Vec<_>>(), ["surname", "first_name"]);
+}
+
+#[test]
 fn truth_gives_pairwise_scores() {
     let files =
         Files::new(&[("people.csv", PEOPLE), ("truth.csv", "id,entity\n1,a\n2,a\n3,b\n4,c\n5,a\n6,d\n")]);
@@ -135,9 +141,11 @@ fn truth_gives_pairwise_scores() {
 
 #[test]
 fn output_cannot_run_as_a_formula_or_as_markup() {
-    let row = "<script>x</script>,=cmd|' /C calc'!A0,orla@example.com";
-    let files =
-        Files::new(&[("people.csv", &format!("id,<b>,@note,email\n=1+1,{row}\n-7,{row}\n'=2,{row}\n"))]);
+    let row = "<script>x</script>,=cmd|' /C calc'!A0,Orla Vintner,1985-03-24,orla@example.com";
+    let files = Files::new(&[(
+        "people.csv",
+        &format!("id,<b>,@note,name,dob,email\n=1+1,{row}\n-7,{row}\n'=2,{row}\n"),
+    )]);
     assert!(files.run(DEDUPE).unwrap().contains("2 keys would run as a formula"));
     let links = files.read("out/links.csv");
     assert!([",'=1+1,", ",-7,", ",''=2,"].iter().all(|key| links.contains(key)), "{links}");

@@ -10,6 +10,7 @@ use onefold_model::{Entity, Field, FieldType};
 use onefold_resolve::clean::Cleaner;
 
 use super::{DedupeArgs, dates};
+use crate::terminal::shown;
 use crate::{Guess, infer_types, input};
 
 /// Types and the order of dates are judged from this many rows of each file.
@@ -79,7 +80,14 @@ impl Plan {
             plan.entity.fields.iter().any(|field| field.matched),
             "no column was recognised as one to match on; name some, as in --field surname=family_name"
         );
-        plan.inputs.iter_mut().for_each(|input| input.columns.resize(plan.entity.fields.len(), None));
+        for input in &mut plan.inputs {
+            input.columns.resize(plan.entity.fields.len(), None);
+            let (path, header) = (input.path.display(), shown(&input.reader.header().join(", ")));
+            ensure!(
+                input.columns.iter().any(Option::is_some),
+                "{path}: has none of the columns to match on, but only: {header}"
+            );
+        }
         Ok(plan)
     }
 
@@ -121,11 +129,6 @@ impl Plan {
             input.columns[field] =
                 Some(Column { position, kind, date_reader: reading.map(|(reader, _)| reader) });
         }
-        ensure!(
-            input.columns.iter().any(Option::is_some),
-            "has none of the columns to match on; its header is: {}",
-            input.reader.header().join(", ")
-        );
         Ok(())
     }
 }
@@ -180,11 +183,15 @@ impl Input {
 
     fn inferred(&self, cleaner: &Cleaner) -> Vec<(String, usize, Guess)> {
         let header = self.reader.header();
-        let positions = || (0..header.len()).filter(|&position| position != self.key);
+        let is_there =
+            |position: usize| self.reader.unseen_columns().all(|unseen| unseen != header[position]);
+        let positions = || (0..header.len()).filter(|&position| position != self.key && is_there(position));
         let sample = |position: usize| {
             (header[position].as_str(), self.rows().filter_map(|row| row.get(position)).collect())
         };
-        let guesses = infer_types(cleaner, &positions().map(sample).collect::<Vec<_>>());
+        let mut guesses = infer_types(cleaner, &positions().map(sample).collect::<Vec<_>>());
+        // As text, a carried column loses none of its values to a wrong guess.
+        guesses.iter_mut().filter(|guess| !guess.matched).for_each(|guess| guess.kind = FieldType::Text);
         positions()
             .zip(guesses)
             .map(|(position, guess)| (header[position].clone(), position, guess))

@@ -106,8 +106,7 @@ impl Summary {
             }
         }
         let carried = self.fields.iter().filter(|field| !field.matched);
-        let carried: Vec<_> =
-            carried.map(|field| format!("{} ({})", shown(&field.column), field.kind)).collect();
+        let carried: Vec<_> = carried.map(|field| shown(&field.column)).collect();
         if !carried.is_empty() {
             writeln!(f, "Carried, but not matched on: {}", carried.join(", "))?;
         }

@@ -11,10 +11,10 @@ use crate::dedupe::Resolved;
 const SAMPLE: usize = 2000;
 /// A record is compared with this many others of its cluster.
 const MATES: usize = 3;
-/// The chart's bars are 2 bits wide. Weights beyond its ends count in the end bars.
+/// Weights beyond the chart's ends count in the end bars.
 const LOWEST: f64 = -10.0;
-const BARS: usize = 35;
-const BAR_WIDTH: f64 = 16.0;
+const BARS: usize = 40;
+const BAR_WIDTH: f64 = 14.0;
 const LEFT: f64 = 44.0;
 const TOP: f64 = 24.0;
 const BASE: f64 = 190.0;
@@ -33,24 +33,23 @@ fn best_matches(resolver: &Resolver, fields: usize, id: RecordId) -> [Option<f64
     [inside, outside.map(|(_, evidence)| evidence.weight)]
 }
 
-fn x_of(weight: f64) -> f64 {
-    LEFT + (weight - LOWEST) / 2.0 * BAR_WIDTH
+/// How many bits a bar spans, and each bar's count of matches inside and outside.
+fn histogram(resolver: &Resolver, fields: usize, records: &[RecordId]) -> (f64, [[usize; 2]; BARS]) {
+    let matches: Vec<_> = records.par_iter().map(|&record| best_matches(resolver, fields, record)).collect();
+    let highest = matches.iter().flatten().flatten().fold(0.0, |highest: f64, &weight| highest.max(weight));
+    let (bits, mut bars) = (((highest - LOWEST) / BARS as f64).ceil().clamp(1.0, 3.0), [[0; 2]; BARS]);
+    for (series, weight) in matches.into_iter().flat_map(|weights| weights.into_iter().enumerate()) {
+        weight
+            .into_iter()
+            .for_each(|weight| bars[(((weight - LOWEST) / bits) as usize).min(BARS - 1)][series] += 1);
+    }
+    (bits, bars)
 }
 
 pub(super) fn write(f: &mut Formatter<'_>, Resolved { entity, resolver, .. }: &Resolved) -> fmt::Result {
     let records = sample(resolver, SAMPLE);
-    let mut bars = [[0_usize; 2]; BARS];
-    for weights in records
-        .par_iter()
-        .map(|&record| best_matches(resolver, entity.fields.len(), record))
-        .collect::<Vec<_>>()
-    {
-        for (series, weight) in
-            weights.into_iter().enumerate().filter_map(|(series, weight)| Some((series, weight?)))
-        {
-            bars[(((weight - LOWEST) / 2.0) as usize).min(BARS - 1)][series] += 1;
-        }
-    }
+    let (bits, bars) = histogram(resolver, entity.fields.len(), &records);
+    let x_of = |weight: f64| LEFT + (weight - LOWEST) / bits * BAR_WIDTH;
     write!(
         f,
         "<section><h2>Match weights</h2><p>Each record's best match <span class=legend><i class=merged></i>in its cluster</span> and \
@@ -83,13 +82,8 @@ pub(super) fn write(f: &mut Formatter<'_>, Resolved { entity, resolver, .. }: &R
             )?;
         }
     }
-    for weight in (-10..=60).step_by(10) {
-        write!(
-            f,
-            "<text x={} y=206 text-anchor=middle>{weight}{}</text>",
-            x_of(weight.into()),
-            if weight == 60 { "+" } else { "" }
-        )?;
+    for weight in (0..=BARS).step_by(5).map(|bar| LOWEST + bar as f64 * bits) {
+        write!(f, "<text x={:.1} y=206 text-anchor=middle>{weight}</text>", x_of(weight))?;
     }
     for (name, probability, anchor) in
         [("review", entity.thresholds.review, "end"), ("merge", entity.thresholds.merge, "start")]

@@ -4,9 +4,13 @@ use compact_str::CompactString;
 
 use super::Cleaned;
 use super::lexicon::{Lexicon, List};
+use super::text::has_digit;
 
 pub(super) fn clean(lexicon: &Lexicon, text: &str) -> Cleaned {
-    let address = lower_case(first_address(text));
+    let is_bare = text
+        .bytes()
+        .fold(true, |all, byte| all & matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-' | b'@'));
+    let address = if is_bare && !text.ends_with('.') { text.into() } else { lower_case(first_address(text)) };
     let Some((local, domain)) = address.split_once('@') else { return Cleaned::invalid(address, "has no @") };
     if is_filler(lexicon, local, domain) {
         Cleaned::filler()
@@ -43,7 +47,7 @@ fn lower_case(address: &str) -> CompactString {
 fn is_filler(lexicon: &Lexicon, local: &str, domain: &str) -> bool {
     let fillers = lexicon.list(List::Fillers);
     let is_crosses = |word: &str| !word.is_empty() && word.bytes().all(|letter| letter == b'x');
-    let entry = fillers.get(local);
+    let entry = if has_digit(local) { None } else { fillers.get(local) };
     if local == "none" || local == "null" || entry.is_some_and(|entry| !entry.doubtful && local.len() > 3) {
         return true;
     }
@@ -56,19 +60,26 @@ fn is_filler(lexicon: &Lexicon, local: &str, domain: &str) -> bool {
             || fillers.get(site()).is_some())
 }
 
+/// Bytes beyond ASCII pass, for international addresses.
+fn is_word_byte(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii()
+}
+
 fn is_local_part(local: &str) -> bool {
-    let allowed = |letter: char| letter.is_alphanumeric() || "!#$%&'*+-/=?^_`{|}~".contains(letter);
-    local.len() <= 64 && local.split(['.']).all(|atom| !atom.is_empty() && atom.chars().all(allowed))
+    let allowed = |byte: &u8| is_word_byte(byte) || b"_-+'!#$%&*/=?^`{|}~".contains(byte);
+    let mut atoms = local.as_bytes().split(|byte| *byte == b'.');
+    local.len() <= 64 && atoms.all(|atom| !atom.is_empty() && atom.iter().all(allowed))
 }
 
 fn is_domain(domain: &str) -> bool {
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len())
-            && !label.starts_with('-')
-            && !label.ends_with('-')
-            && label.chars().all(|letter| letter.is_alphanumeric() || letter == '-')
+    let is_label = |label: &[u8]| {
+        label.len() <= 63
+            && label.first().is_some_and(is_word_byte)
+            && label.last().is_some_and(is_word_byte)
+            && label.iter().all(|byte| is_word_byte(byte) || *byte == b'-')
     };
     let is_top_level =
         |top: &str| top.len() >= 2 && (top.chars().all(char::is_alphabetic) || top.starts_with("xn--"));
-    domain.rsplit_once(['.']).is_some_and(|(rest, top)| is_top_level(top) && rest.split(['.']).all(is_label))
+    let mut labels = domain.as_bytes().split(|byte| *byte == b'.');
+    domain.rsplit_once(['.']).is_some_and(|(_, top)| is_top_level(top)) && labels.all(is_label)
 }

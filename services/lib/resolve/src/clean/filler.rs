@@ -9,7 +9,11 @@ use super::text::{is_capitalised, key};
 const LONGEST: usize = 48;
 
 pub(super) fn is_filler(words: &Lexicon, kind: FieldType, text: &str) -> bool {
-    if text.len() > LONGEST {
+    if text.len() > LONGEST || (kind == FieldType::Email && text.contains('@')) {
+        return false;
+    }
+    if matches!(text.as_bytes(), [b'1'..=b'9', ..]) && !words.has_additions() {
+        // No built-in filler starts with a digit.
         return false;
     }
     let key = key(text);

@@ -83,6 +83,10 @@ impl Lexicon {
         self.lists[list as usize].get_or_init(|| self.load(list))
     }
 
+    pub fn has_additions(&self) -> bool {
+        !self.additions.is_empty()
+    }
+
     /// English addresses start with the house number, and end the street's name with its type.
     pub fn is_english(&self) -> bool {
         matches!(self.region, Region::Gb | Region::Us | Region::Au)

@@ -38,7 +38,7 @@ fn take_legal_form(lexicon: &Lexicon, words: &mut Words) -> CompactString {
     if let [first, _, ..] = words[..]
         && let Some(entry) = forms.get(first)
         && !entry.is_foreign()
-        && matches!(entry.standard(), "Oy" | "Ab" | "Ky" | "Tmi" | "As Oy")
+        && matches!(entry.standard(), "Oy" | "Ab" | "Ky" | "Tmi")
     {
         words.remove(0);
         found = text::join(&[entry.standard(), &found]);

@@ -147,8 +147,16 @@ impl<'a> Name<'a> {
             }
             push_word(&mut self.title, entry.standard());
             self.words.drain(at..at + length);
-            if self.words.get(at) == Some(&COMMA) {
-                self.words.remove(at);
+            match self.words[at..] {
+                [COMMA, ..] => drop(self.words.remove(at)),
+                // "Mgr. et Mgr.", "Mr and Mrs"
+                [joiner @ ("et" | "and" | "&" | "und"), next, ..]
+                    if lexicon.list(List::Titles).get(next).is_some() =>
+                {
+                    push_word(&mut self.title, joiner);
+                    self.words.remove(at);
+                }
+                _ => {}
             }
         }
     }
@@ -183,9 +191,13 @@ impl<'a> Name<'a> {
     }
 }
 
-/// Drops a nickname or maiden name in quotes or brackets, if there is a name beside it.
+/// Drops a nickname or maiden name, marked by quotes, brackets or "née", if there is a name beside it.
 fn without_asides(mut words: Words<'_>) -> Words<'_> {
     words.retain(|word| word.chars().any(char::is_alphanumeric) || *word == "&");
+    let is_born_as = |word: &&str| {
+        ["roz.", "rod.", "geb.", "née", "o.s."].iter().any(|mark| mark.eq_ignore_ascii_case(word))
+    };
+    words.truncate(words.iter().position(is_born_as).filter(|&at| at > 0).unwrap_or(words.len()));
     let opens = words.iter().position(|word| word.starts_with(['(', '"', '“', '„']));
     let closes = words.iter().rposition(|word| word.ends_with([')', '"', '”', '“']));
     if let (Some(opens), Some(closes)) = (opens, closes)
@@ -251,7 +263,12 @@ fn split<'a>(lexicon: &Lexicon, name: &Name<'a>) -> (Words<'a>, Words<'a>) {
 
 /// Where the family name starts, when it comes last.
 fn family_start(lexicon: &Lexicon, words: &[&str]) -> usize {
-    let last = words.len().saturating_sub(1);
+    // In "John Smith V" the lone letter is no family name.
+    let last = words.len().saturating_sub(if words.len() > 2 && are_initials(&words[words.len() - 1..]) {
+        2
+    } else {
+        1
+    });
     let joins = |word: &&str| {
         !are_initials(&[word])
             && lexicon
@@ -293,7 +310,8 @@ fn family_first(lexicon: &Lexicon, words: &[&str]) -> Option<usize> {
         return Some(length);
     }
     if are_initials(&[last]) {
-        return (words.len() > length + 1 || givenness(lexicon, head) < 2).then_some(length);
+        let after = if are_initials(&words[length..]) { 1 } else { givenness(lexicon, words[length]) };
+        return (givenness(lexicon, head) <= after).then_some(length);
     }
     if has_lower(head) && !has_lower(last) && givenness(lexicon, last) <= 0 {
         return None;
@@ -341,6 +359,10 @@ fn proper(lexicon: &Lexicon, words: &[&str]) -> CompactString {
                     push_proper(&mut out, initial)
                 }
             });
+        } else if at > 0 && words[at - 1].eq_ignore_ascii_case("mc") {
+            let mut rest = CompactString::default();
+            push_proper(&mut rest, word);
+            out.push_str(&rest);
         } else if at + 1 < words.len()
             && !is_capitalised(word)
             && let Some(particle) = particle()

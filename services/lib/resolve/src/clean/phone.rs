@@ -5,7 +5,7 @@ use onefold_model::{FieldType, Region};
 use rlibphonenumber::{NumberLengthType, PHONE_NUMBER_UTIL, PhoneNumber, Region as Country};
 
 use super::identifier::{as_typed, rounded};
-use super::text::has_digit;
+use super::text::{has_digit, is_digits};
 use super::{Cleaned, filler};
 
 fn country(region: Region) -> Option<Country> {
@@ -23,7 +23,11 @@ fn country(region: Region) -> Option<Country> {
 
 pub(super) fn clean(region: Region, text: &str) -> Cleaned {
     let Some(text) = as_typed(text) else { return rounded() };
-    let whole = read(region, &text);
+    // Letters after a number are a remark, as in "603 123 456 (mobil)", unless they spell it: 1-800-FLOWERS.
+    let is_spelt =
+        matches!(region, Region::Us | Region::Au) && text.bytes().filter(u8::is_ascii_digit).count() < 7;
+    let text = if is_spelt { &text } else { text.trim_end_matches(|letter: char| !letter.is_ascii_digit()) };
+    let whole = read(region, text);
     if whole.is_valid() {
         return whole;
     }
@@ -36,10 +40,20 @@ pub(super) fn clean(region: Region, text: &str) -> Cleaned {
 }
 
 fn read(region: Region, text: &str) -> Cleaned {
-    let digits: CompactString = text.chars().filter(char::is_ascii_digit).collect();
+    let digits: CompactString =
+        if is_digits(text) { text.into() } else { text.chars().filter(char::is_ascii_digit).collect() };
     if filler::is_made_up(&digits) {
         return Cleaned::filler();
     }
+    if let Some(value) = as_national(region, text, &digits) {
+        return Cleaned::valid(value);
+    }
+    // Czechia dialled a 0 first until 2002.
+    let text = if region == Region::Cz && digits.len() == 10 {
+        text.strip_prefix('0').unwrap_or(text)
+    } else {
+        text
+    };
     let abroad = digits.strip_prefix("00").filter(|_| matches!(region, Region::Neutral | Region::Us));
     let parsed = match abroad {
         Some(number) => PHONE_NUMBER_UTIL.parse(format!("+{number}"), None),
@@ -58,6 +72,29 @@ fn read(region: Region, text: &str) -> Cleaned {
     }
 }
 
+/// Most numbers are the national digits and nothing else. They need no parsing, only the library's lengths.
+fn as_national(region: Region, text: &str, digits: &str) -> Option<CompactString> {
+    let country_code = PHONE_NUMBER_UTIL.get_country_code_for_region(country(region)?)?;
+    let mut value = e164(country_code, "");
+    let has_prefix = digits.starts_with(['0', '1']) || digits.starts_with(&value[1..]);
+    if has_prefix || !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b' ' | b'-' | b'.' | b'(' | b')'))
+    {
+        return None;
+    }
+    let number =
+        PhoneNumber { country_code, national_number: digits.parse().ok()?, ..PhoneNumber::default() };
+    value.push_str(digits);
+    matches!(PHONE_NUMBER_UTIL.is_possible_number_with_reason(&number), Ok(NumberLengthType::IsPossible))
+        .then_some(value)
+}
+
+fn e164(country_code: i32, national: &str) -> CompactString {
+    let mut value = CompactString::const_new("+");
+    value.push_str(&country_code.to_compact_string());
+    value.push_str(national);
+    value
+}
+
 /// A number is judged by its length, not by the ranges allocated so far: those grow after every release,
 /// and looking them up costs ten times the parsing. Only an unusual first digit earns that look-up.
 fn judge(number: &PhoneNumber, digits: CompactString) -> Cleaned {
@@ -71,12 +108,8 @@ fn judge(number: &PhoneNumber, digits: CompactString) -> Cleaned {
         Ok(NumberLengthType::IsPossible) if national.starts_with(['0', '1']) && !number.is_valid() => {
             Cleaned::invalid(digits, "no number in its country starts so")
         }
-        Ok(NumberLengthType::IsPossible) => {
-            let mut value = CompactString::const_new("+");
-            value.push_str(&number.country_code.to_compact_string());
-            value.push_str(&national);
-            Cleaned::valid(value).with_parts(FieldType::Phone, &[number.extension()])
-        }
+        Ok(NumberLengthType::IsPossible) => Cleaned::valid(e164(number.country_code, &national))
+            .with_parts(FieldType::Phone, &[number.extension()]),
         Ok(NumberLengthType::IsPossibleLocalOnly) => Cleaned::invalid(digits, "has no area code"),
         Err(_) => Cleaned::invalid(digits, "too short or too long for its country"),
     }

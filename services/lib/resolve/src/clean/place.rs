@@ -20,7 +20,11 @@ pub(super) fn city(lexicon: &Lexicon, text: &str) -> Cleaned {
     };
     let mut standard_district = CompactString::default();
     for word in text::split_words(district.trim_matches([' ', ',', '-', '(', ')', '/'])) {
-        if word.len() <= 4 && (text::has_digit(word) || lexicon.list(List::States).get(word).is_some()) {
+        if word.len() <= 4
+            && (text::has_digit(word)
+                || text::is_roman_numeral(word)
+                || lexicon.list(List::States).get(word).is_some())
+        {
             push_word(&mut standard_district, &word.to_uppercase());
         } else {
             push_place_word(lexicon, &mut standard_district, word, cased);
@@ -57,7 +61,12 @@ fn split_district<'a>(lexicon: &Lexicon, text: &'a str) -> (&'a str, &'a str) {
                 let word = next_word();
                 let is_numbered =
                     text::is_roman_numeral(word) || matches!(word, "I" | "V") || text::has_digit(word);
-                is_numbered && (word.len() <= 4 && !lexicon.is_english() || cities.get(name).is_some())
+                // "Brno střed" is in Brno, but "Teplice nad Metují" is not in Teplice.
+                let may_be_named =
+                    || !lexicon.is_english() && lexicon.list(List::PlaceWords).get(word).is_none();
+                (is_numbered && word.len() <= 4 && !lexicon.is_english())
+                    || ((is_numbered || (lexicon.region != Region::Neutral && may_be_named()))
+                        && cities.get(name).is_some())
             }
             '-' => !lexicon.is_english() && cities.get(name).is_some(),
             '0'..='9' => is_digits(rest) && cities.get(name).is_some(),

@@ -20,7 +20,15 @@ pub(super) struct Street {
 }
 
 pub(super) fn clean(lexicon: &Lexicon, text: &str) -> Cleaned {
-    let street = Street::read(lexicon, words_of(text), text::is_mixed_case(text));
+    let mut street = Street::read(lexicon, words_of(text), text::is_mixed_case(text));
+    if street.name.is_empty()
+        && street.unit.is_empty()
+        && has_letter(text)
+        && matches!(lexicon.region, Region::Cz | Region::Sk)
+    {
+        // A village without streets numbers its houses.
+        street.name = "č.p.".into();
+    }
     let cleaned = match street.name.is_empty() {
         true => Cleaned::invalid(street.line(), "has no street name"),
         false => Cleaned::valid(street.line()),
@@ -54,12 +62,13 @@ fn is_number_label(lexicon: &Lexicon, word: &str) -> bool {
 
 /// "12", "15a", "1511/230" or "12-14", but not "71st" or the "28." of a date.
 pub(super) fn is_house_number(word: &str) -> bool {
+    if !starts_with_digit(word) || is_digits(word) {
+        return is_digits(word);
+    }
     let tail = word.trim_start_matches(|letter: char| letter.is_ascii_digit());
     let is_ordinal =
         ["st", "nd", "rd", "th"].iter().any(|end| end.eq_ignore_ascii_case(tail.trim_end_matches('.')));
-    starts_with_digit(word)
-        && !is_ordinal
-        && tail.chars().filter(|letter| letter.is_alphabetic()).count() <= 2
+    !is_ordinal && tail.chars().filter(|letter| letter.is_alphabetic()).count() <= 2
 }
 
 fn is_one_letter(word: &str) -> bool {
@@ -93,6 +102,7 @@ impl Street {
         street.number_first =
             lexicon.is_english() || (leads && (!trails || lexicon.region == Region::Neutral));
         if street.number_first {
+            street.bring_number_forward(lexicon, &mut words);
             street.take_leading_number(lexicon, &mut words);
         } else {
             street.take_trailing_number(lexicon, &mut words);
@@ -150,6 +160,11 @@ impl Street {
                     at = at.saturating_sub(1);
                     continue;
                 }
+                // "Unit 4/12 George St" is read as "4/12 George St".
+                (Some(_), Some(next), _) if at == 0 && lexicon.region == Region::Au && next.contains('/') => {
+                    words.remove(0);
+                    continue;
+                }
                 (Some(NUMBER_LABEL | BOX), ..) => ("", "", 0..0),
                 (Some(kind), Some(next), _) => (kind, next, at..at + 2),
                 (Some(kind), None, Some(ordinal)) if at > 1 => {
@@ -167,6 +182,25 @@ impl Street {
                 at = taken.start;
                 words.drain(taken);
             }
+        }
+    }
+
+    /// "Rose Cottage, 5 Mill Lane" and "Main Street 12". In "Highway 12" the number is part of the name.
+    fn bring_number_forward(&mut self, lexicon: &Lexicon, words: &mut Words) {
+        let Some(at) = words.iter().position(|word| is_house_number(word)).filter(|&at| at > 0) else {
+            return;
+        };
+        let kind = |word: &str| lexicon.list(List::StreetTypes).standard(word);
+        if at + 1 == words.len()
+            && at > 1
+            && matches!(kind(words[at - 1]), Some("Street" | "Avenue" | "Lane" | "Drive"))
+        {
+            words.rotate_right(1);
+        } else if at + 2 < words.len()
+            && kind(words[at - 1]).is_none()
+            && kind(words[words.len() - 1]).is_some()
+        {
+            words.drain(..at).for_each(|word| push_proper(&mut self.unit, word));
         }
     }
 
@@ -220,6 +254,13 @@ impl Street {
         let Some(start) = (1..words.len()).find(|&at| is_house_number(words[at]) && !in_name(at)) else {
             return;
         };
+        // "3A 12" is flat 12 on staircase A.
+        let number = words[start].trim_end_matches(|letter: char| letter.is_ascii_uppercase());
+        if lexicon.region == Region::Fi && number.len() < words[start].len() && start + 1 < words.len() {
+            let staircase = &words[start][number.len()..];
+            words[start] = number;
+            words.insert(start + 1, staircase);
+        }
         let mut end = start + 1;
         while let Some(&next) = words.get(end) {
             // A capital after a Finnish number is the staircase.

@@ -20,7 +20,35 @@ pub(super) fn key(text: &str) -> CompactString {
     fold_with(text, false)
 }
 
+/// Each ASCII character's folded form: a space for punctuation, and 0 for an apostrophe.
+const FOLDED: [u8; 128] = {
+    let mut table = [b' '; 128];
+    let mut byte = 0_u8;
+    while byte < 128 {
+        if byte.is_ascii_alphanumeric() {
+            table[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    (table[b'\'' as usize], table[b'`' as usize]) = (0, 0);
+    table
+};
+
 fn fold_with(text: &str, spaces: bool) -> CompactString {
+    let mut folded = [0; 64];
+    if text.len() > folded.len() || !text.is_ascii() {
+        return fold_any(text, spaces);
+    }
+    let (mut length, mut in_word) = (0, false);
+    for byte in text.bytes().map(|byte| FOLDED[usize::from(byte & 0x7f)]).filter(|&byte| byte != 0) {
+        folded[length & 63] = byte;
+        length += usize::from(byte != b' ' || (spaces && in_word));
+        in_word = byte != b' ';
+    }
+    CompactString::from_utf8(folded[..length].trim_ascii_end()).unwrap_or_default()
+}
+
+fn fold_any(text: &str, spaces: bool) -> CompactString {
     let mut folded = SmallVec::<[u8; 64]>::new();
     let mut gap = false;
     let mut push = |letter: char| {
@@ -81,13 +109,12 @@ fn plain_letters(letter: char) -> Option<&'static str> {
 pub(super) fn tidy(raw: &str, kind: FieldType) -> Cow<'_, str> {
     let raw = raw.trim();
     let raw = raw.strip_prefix("=\"").and_then(|inner| inner.strip_suffix('"')).map_or(raw, str::trim);
-    let mut previous = 0;
-    let plain = raw.bytes().all(|byte| {
-        let doubled = byte == b' ' && previous == b' ';
-        previous = byte;
-        (b' '..=b'~').contains(&byte) && !doubled
-    });
-    if plain {
+    // Without an early exit, these loops compile to vector instructions.
+    let bytes = raw.as_bytes();
+    let printable = bytes.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
+    if printable
+        && !bytes.iter().zip(bytes.iter().skip(1)).fold(false, |any, pair| any | (pair == (&b' ', &b' ')))
+    {
         return Cow::Borrowed(raw);
     }
     let mut tidied = String::with_capacity(raw.len());
@@ -170,7 +197,9 @@ pub(super) fn join(words: &[&str]) -> CompactString {
 /// Case that looks deliberate ("MacLeod", "d'Arcy") is kept.
 pub(super) fn push_proper(out: &mut CompactString, word: &str) {
     space(out);
-    if has_deliberate_case(word) {
+    let is_plain =
+        matches!(word.as_bytes(), [b'A'..=b'Z', rest @ ..] if rest.iter().all(u8::is_ascii_lowercase));
+    if (is_plain && !word.starts_with("Mc")) || has_deliberate_case(word) {
         return out.push_str(word);
     }
     let mut start = out.len();
@@ -237,7 +266,8 @@ pub(super) fn split_words(text: &str) -> Words<'_> {
 }
 
 pub(super) fn is_roman_numeral(word: &str) -> bool {
-    ["II", "III", "IV", "VI", "VII", "VIII", "IX", "XI", "XII", "XIII", "XXIII"]
-        .iter()
-        .any(|numeral| numeral.eq_ignore_ascii_case(word.trim_end_matches('.')))
+    word.len() <= 6
+        && ["II", "III", "IV", "VI", "VII", "VIII", "IX", "XI", "XII", "XIII", "XXIII"]
+            .iter()
+            .any(|numeral| numeral.eq_ignore_ascii_case(word.trim_end_matches('.')))
 }

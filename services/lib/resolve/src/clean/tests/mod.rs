@@ -93,6 +93,7 @@ fn spacing_and_invisible_characters_are_tidied() {
     assert_eq!(cleaner.clean(FieldType::City, " \t\0").status, Status::Empty);
     assert!(matches!(cleaner.clean(FieldType::City, &"a ".repeat(600)).status, Status::Invalid(_)));
     assert_eq!(fold("  O’Brien-Groß, Łukáš! "), "obrien gross lukas");
+    assert_eq!(fold("  O'Brien--Gross, Lukas! "), "obrien gross lukas");
 }
 
 #[test]
