@@ -1,10 +1,22 @@
 //! Onefold's config and domain types.
 
+mod config;
+mod database;
 mod entity;
+mod fault;
+mod grid;
+pub mod key;
+pub mod limits;
 mod names;
+mod source;
 
+pub use config::{Config, ConfigError};
+pub use database::{Database, SecretUrl};
 pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds};
+pub use fault::{Fault, FaultKind, Result};
+pub use grid::{Grid, content_hash};
 pub use names::UnknownName;
+pub use source::{Capture, ColumnRef, Input, Join, Mapping, Source, Table, ValueMap};
 
 /// Names one party for good. Counts up from 1 within an entity type.
 pub type GoldenId = i64;

@@ -1,0 +1,101 @@
+//! `onefold.toml`.
+
+mod document;
+mod entities;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::{Database, Entity, SecretUrl, Source, UnknownName};
+use document::{Document, Item};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub store: Database,
+    /// The nodes of one RabbitMQ cluster. With none, the bus is in-process.
+    pub brokers: Vec<SecretUrl>,
+    pub listen: SocketAddr,
+    pub entities: Vec<Entity>,
+    pub sources: Vec<Source>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read {}: {cause}. Run in the folder that holds onefold.toml, or pass --config FILE", file.display())]
+    Unreadable { file: PathBuf, cause: std::io::Error },
+    #[error("{}, line {line}: {message}", file.display())]
+    Invalid { file: PathBuf, line: usize, message: String },
+}
+
+type Parsed<T> = Result<T, ConfigError>;
+
+impl Config {
+    pub fn load(file: &Path) -> Parsed<Self> {
+        let unreadable = |cause| ConfigError::Unreadable { file: file.to_owned(), cause };
+        let text = std::fs::read_to_string(file).map_err(unreadable)?;
+        let file = std::path::absolute(file).map_err(unreadable)?;
+        Self::parse(&text, &file, &|name| std::env::var(name).ok())
+    }
+
+    /// `file` names the text in errors, and relative paths start at its folder.
+    pub fn parse(text: &str, file: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Parsed<Self> {
+        let document = Document::parse(text, file, variable)?;
+        let root = document.root().section(&["store", "broker", "api", "entities", "sources", "maps"])?;
+        let store = root.map("store", store)?;
+        let listen = root.map("api", |api| api.section(&["listen"])?.map("listen", address))?.flatten();
+        let source_names = root.require("sources", "add a [sources.NAME] table")?.entries()?;
+        let source_names: Vec<&str> = source_names.iter().map(Item::key).collect();
+        let entities = root.require("entities", "add an [entities.NAME.fields] table")?;
+        let entities = entities::parse(&entities, &source_names)?;
+        Ok(Self {
+            store: store.unwrap_or_else(|| Database::Sqlite(document.folder().join("onefold.db"))),
+            brokers: root
+                .map("broker", |list| list.list()?.iter().map(broker).collect())?
+                .unwrap_or_default(),
+            listen: listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8420))),
+            sources: sources::parse(&root, &entities)?,
+            entities,
+        })
+    }
+
+    pub fn entity(&self, name: &str) -> Result<&Entity, UnknownName> {
+        let names = self.entities.iter().map(|entity| entity.name.as_str());
+        let found = self.entities.iter().find(|entity| entity.name == name);
+        found.ok_or_else(|| UnknownName::new("entity", name, names))
+    }
+
+    pub fn source(&self, name: &str) -> Result<&Source, UnknownName> {
+        let names = self.sources.iter().map(|source| source.name.as_str());
+        let found = self.sources.iter().find(|source| source.name == name);
+        found.ok_or_else(|| UnknownName::new("source", name, names))
+    }
+
+    pub fn sources_of(&self, entity: &str) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(move |source| source.entity == entity)
+    }
+}
+
+fn store(item: &Item) -> Parsed<Database> {
+    match item.database()? {
+        Database::Mysql(_) => {
+            Err(item.error("the golden store is PostgreSQL or SQLite: use postgres:// or sqlite:"))
+        }
+        database => Ok(database),
+    }
+}
+
+fn broker(item: &Item) -> Parsed<SecretUrl> {
+    let url = SecretUrl::parse(&item.url()?).map_err(|why| item.error(why))?;
+    match url.expose().scheme() {
+        "amqp" | "amqps" => Ok(url),
+        _ => Err(item.error("a broker's URL starts with amqp:// or amqps://")),
+    }
+}
+
+fn address(item: &Item) -> Parsed<SocketAddr> {
+    item.text()?.parse().map_err(|_| item.error("write an IP address and a port, as in \"127.0.0.1:8420\""))
+}

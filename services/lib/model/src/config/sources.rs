@@ -1,0 +1,186 @@
+//! The `[sources.NAME]` tables.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use regex::Regex;
+
+use super::Parsed;
+use super::document::{Item, Section};
+use crate::{Capture, ColumnRef, Database, Entity, Input, Join, Mapping, Source, Table, ValueMap, limits};
+
+const KEYS: &[&str] = &[
+    "entity",
+    "region",
+    "url",
+    "table",
+    "key",
+    "capture",
+    "audit_column",
+    "timezone",
+    "poll_every",
+    "sweep_every",
+    "backref",
+    "where",
+    "nulls",
+    "joins",
+    "fields",
+];
+
+pub fn parse(root: &Section, entities: &[Entity]) -> Parsed<Vec<Source>> {
+    let tables = root.require("sources", "add a [sources.NAME] table")?;
+    let maps = root.map("maps", Item::entries)?.unwrap_or_default();
+    let items = tables.entries()?;
+    if !(1..=limits::SOURCES).contains(&items.len()) {
+        return Err(tables.error(format!("list between 1 and {} sources", limits::SOURCES)));
+    }
+    items.iter().map(|item| source(item, entities, &maps)).collect()
+}
+
+fn source(item: &Item, entities: &[Entity], maps: &[Item]) -> Parsed<Source> {
+    let section = item.section(KEYS)?;
+    let entity = section.require("entity", "say which entity its rows are, as in entity = \"client\"")?;
+    let entity = &entities[entity.one_of("entity", entities.iter().map(|entity| entity.name.as_str()))?];
+    let table = table(&section)?;
+    let mappings = section.require("fields", "map each field to a column, as in name = \"full_name\"")?;
+    let mut fields = Vec::new();
+    for item in mappings.entries()? {
+        let what = format!("field of `{}`", entity.name);
+        item.find(item.key(), &what, entity.fields.iter().map(|field| field.name.as_str()))?;
+        fields.push(mapping(&item, &table, maps)?);
+    }
+    if fields.is_empty() {
+        return Err(mappings.error("map at least one field, as in name = \"full_name\""));
+    }
+    Ok(Source {
+        name: item.name()?,
+        entity: entity.name.clone(),
+        region: section.map("region", Item::parsed)?.unwrap_or(entity.region),
+        nulls: section.map("nulls", Item::texts)?.unwrap_or_default(),
+        sweep_every: section.map("sweep_every", Item::duration)?,
+        table,
+        fields,
+    })
+}
+
+fn table(section: &Section) -> Parsed<Table> {
+    let database =
+        section.require("url", "add one, as in url = \"postgres://USER@HOST/DATABASE\"")?.database()?;
+    let key = section.require("key", "name the table's primary key, as in key = \"id\"")?;
+    let capture = section.require("capture", "choose \"log\", \"audit\" or \"sweep\"")?;
+    let table = Table {
+        name: section.require("table", "add one, as in table = \"client\"")?.text()?,
+        key: key.texts()?,
+        capture: capture.parsed()?,
+        audit_column: section.map("audit_column", Item::text)?,
+        timezone: section.map("timezone", timezone)?,
+        poll_every: section.map("poll_every", Item::duration)?.unwrap_or(Duration::from_millis(500)),
+        backref: section.map("backref", Item::text)?,
+        filter: section.map("where", Item::text)?,
+        joins: joins(section.map("joins", Item::entries)?.unwrap_or_default())?,
+        database,
+    };
+    if table.key.is_empty() {
+        return Err(key.error("name at least one column"));
+    }
+    match (table.capture, &table.database) {
+        (Capture::Audit, _) => {
+            drop(section.require("audit_column", "name the column that stamps each change")?)
+        }
+        (Capture::Log, Database::Mysql(_)) | (Capture::Sweep, _) => {}
+        (Capture::Log, _) => {
+            return Err(capture.error("`log` reads the MariaDB binlog; use \"audit\" or \"sweep\""));
+        }
+    }
+    if let (Some(item), Some(backref)) = (section.get("backref"), &table.backref)
+        && table.key.iter().chain(&table.audit_column).any(|column| column.eq_ignore_ascii_case(backref))
+    {
+        return Err(
+            item.error("Onefold overwrites this column with golden ids; give it a new column of its own")
+        );
+    }
+    Ok(table)
+}
+
+fn timezone(item: &Item) -> Parsed<TimeZone> {
+    TimeZone::get(&item.text()?).map_err(|_| item.error("write an IANA zone, as in \"Europe/Prague\""))
+}
+
+/// Orders the joins so that each follows the one that it starts from.
+fn joins(mut waiting: Vec<Item>) -> Parsed<Vec<Join>> {
+    let names: Vec<&str> = waiting.iter().map(Item::key).collect();
+    let mut joins: Vec<Join> = Vec::new();
+    while let Some(first) = waiting.first().cloned() {
+        let before = joins.len();
+        for item in std::mem::take(&mut waiting) {
+            let section = item.section(&["table", "on", "from", "where", "latest", "audit_column"])?;
+            let parent = section.map("from", |from| from.one_of("join", names.iter().copied()))?;
+            match parent.map(|parent| joins.iter().position(|join| join.name == names[parent])) {
+                Some(None) => waiting.push(item),
+                from => joins.push(join(&item, &section, from.flatten())?),
+            }
+        }
+        if joins.len() == before {
+            return Err(first.error("`from` leads in a circle; start one join from the source's table"));
+        }
+    }
+    Ok(joins)
+}
+
+fn join(item: &Item, section: &Section, from: Option<usize>) -> Parsed<Join> {
+    let remedy = "pair the columns, as in on = { address_id = \"id\" }";
+    let on = section.require("on", remedy)?;
+    let pairs = on.entries()?;
+    if pairs.is_empty() {
+        return Err(on.error(remedy));
+    }
+    Ok(Join {
+        name: item.name()?,
+        table: section.map("table", Item::text)?.unwrap_or_else(|| item.key().to_owned()),
+        on: pairs.iter().map(|pair| Ok((pair.key().to_owned(), pair.text()?))).collect::<Parsed<_>>()?,
+        filter: section.map("where", Item::text)?,
+        latest: section.map("latest", Item::text)?,
+        audit_column: section.map("audit_column", Item::text)?,
+        from,
+    })
+}
+
+fn mapping(item: &Item, table: &Table, maps: &[Item]) -> Parsed<Mapping> {
+    let field = item.key().to_owned();
+    if !item.is_table() {
+        return Ok(Mapping { field, inputs: columns(item, table)?, extract: None, map: None });
+    }
+    let section = item.section(&["column", "sql", "extract", "map"])?;
+    let inputs = match (section.get("column"), section.get("sql")) {
+        (Some(column), None) => columns(column, table)?,
+        (None, Some(sql)) => vec![Input::Sql(sql.text()?)],
+        _ => return Err(item.error("give either `column` or `sql`")),
+    };
+    let map = section.map("map", |name| value_map(&maps[name.one_of("map", maps.iter().map(Item::key))?]))?;
+    Ok(Mapping { field, inputs, extract: section.map("extract", Item::parsed::<Regex>)?, map })
+}
+
+fn columns(item: &Item, table: &Table) -> Parsed<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for text in item.texts()? {
+        let joined = text.split_once('.').and_then(|(join, name)| {
+            let join = table.joins.iter().position(|known| known.name == join)?;
+            Some(ColumnRef { join: Some(join), name: name.to_owned() })
+        });
+        let column = joined.unwrap_or(ColumnRef { join: None, name: text });
+        if column.join.is_none()
+            && table.backref.as_ref().is_some_and(|b| b.eq_ignore_ascii_case(&column.name))
+        {
+            return Err(item.error("this is the backref column, which Onefold overwrites; map another one"));
+        }
+        inputs.push(Input::Column(column));
+    }
+    if inputs.is_empty() { Err(item.error("name at least one column")) } else { Ok(inputs) }
+}
+
+fn value_map(item: &Item) -> Parsed<ValueMap> {
+    let entries = item.entries()?;
+    let pairs = entries.iter().map(|entry| Ok((entry.key().to_owned(), entry.scalar()?)));
+    let mut values = pairs.collect::<Parsed<std::collections::BTreeMap<_, _>>>()?;
+    Ok(ValueMap { otherwise: values.remove("else"), values })
+}

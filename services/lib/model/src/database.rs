@@ -1,0 +1,78 @@
+//! Where a server or a database file is, in a form that cannot print its password.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct SecretUrl(Url);
+
+impl SecretUrl {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        // The message never repeats the text, which may hold a password.
+        Url::parse(text).map(Self).map_err(|error| {
+            format!(
+                "this is not a URL ({error}). Write it as SCHEME://USER:PASSWORD@HOST:PORT/NAME, \
+                 with the password taken from the environment as ${{PASSWORD}}"
+            )
+        })
+    }
+
+    /// The whole URL, for a driver.
+    pub fn expose(&self) -> &Url {
+        &self.0
+    }
+}
+
+impl fmt::Display for SecretUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://", self.0.scheme())?;
+        if !self.0.username().is_empty() {
+            write!(f, "{}@", self.0.username())?;
+        }
+        f.write_str(&self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
+impl fmt::Debug for SecretUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Database {
+    Postgres(SecretUrl),
+    /// MySQL or MariaDB.
+    Mysql(SecretUrl),
+    Sqlite(PathBuf),
+}
+
+impl Database {
+    /// A relative SQLite path starts at `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        if let Some(path) = text.strip_prefix("sqlite:") {
+            return match path.strip_prefix("//").unwrap_or(path) {
+                "" | ":memory:" => Err("name a file, as in sqlite:onefold.db".to_owned()),
+                path => Ok(Self::Sqlite(folder.join(path))),
+            };
+        }
+        match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => SecretUrl::parse(text).map(Self::Postgres),
+            Some(("mysql" | "mariadb", rest)) => {
+                SecretUrl::parse(&format!("mysql://{rest}")).map(Self::Mysql)
+            }
+            _ => Err("a database URL starts with postgres://, mysql:// or sqlite:".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Postgres(url) | Self::Mysql(url) => url.fmt(f),
+            Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A source: where one legacy store keeps an entity's rows, and how its columns become fields.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use regex::Regex;
+
+use crate::names::named;
+use crate::{Database, Region};
+
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    pub entity: String,
+    pub region: Region,
+    pub table: Table,
+    pub fields: Vec<Mapping>,
+    /// Texts that this source writes in place of a missing value.
+    pub nulls: Vec<String>,
+    /// `None` spaces the sweeps by how long one takes.
+    pub sweep_every: Option<Duration>,
+}
+
+impl Source {
+    /// Changes whenever the same database would be read differently, so that a sweep is due.
+    pub fn fingerprint(&self) -> u64 {
+        let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.table;
+        let reading = (database, name, key, capture, audit_column, backref, filter, joins);
+        xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{:?}{:?}", self.fields, self.nulls).as_bytes())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub database: Database,
+    /// `table` or `schema.table`.
+    pub name: String,
+    pub key: Vec<String>,
+    pub capture: Capture,
+    pub audit_column: Option<String>,
+    /// The zone of audit stamps that carry none. `None` means the server's.
+    pub timezone: Option<TimeZone>,
+    pub poll_every: Duration,
+    /// The column that receives the golden id.
+    pub backref: Option<String>,
+    /// A SQL condition. A row that leaves it is deleted.
+    pub filter: Option<String>,
+    /// Each comes after the join that it starts from.
+    pub joins: Vec<Join>,
+}
+
+/// Always a left join.
+#[derive(Debug, Clone)]
+pub struct Join {
+    pub name: String,
+    pub table: String,
+    /// The earlier join that this one starts from, or `None` for the source's table.
+    pub from: Option<usize>,
+    /// Pairs of a column there and a column here.
+    pub on: Vec<(String, String)>,
+    pub filter: Option<String>,
+    /// Of several rows, the one with the greatest value here is read.
+    pub latest: Option<String>,
+    pub audit_column: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Mapping {
+    pub field: String,
+    /// Joined with a space.
+    pub inputs: Vec<Input>,
+    /// Keeps the first group, or else the whole match.
+    pub extract: Option<Regex>,
+    pub map: Option<ValueMap>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    Column(ColumnRef),
+    Sql(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnRef {
+    /// A position in `Table::joins`, or `None` for the source's table.
+    pub join: Option<usize>,
+    pub name: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct ValueMap {
+    pub values: BTreeMap<String, String>,
+    /// For a code that is not listed. Without it, the code is kept.
+    pub otherwise: Option<String>,
+}
+
+named! {
+    /// How an agent learns which rows changed.
+    Capture, "capture mode" {
+        Log = "log",
+        Audit = "audit",
+        Sweep = "sweep",
+    }
+}
