@@ -1,1 +1,12 @@
-//! What every service needs to keep going: retries and shutdown.
+//! What every service needs to keep going: retries, and the time.
+
+mod retry;
+
+pub use retry::{Retry, patiently, unless_away};
+
+use onefold_model::Micros;
+
+pub fn now() -> Micros {
+    let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_1970.as_micros() as Micros
+}

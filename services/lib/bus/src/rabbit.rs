@@ -1,0 +1,213 @@
+//! RabbitMQ: durable topic exchanges, quorum queues, and confirmed, mandatory publishes.
+//!
+//! Each publisher and consumer has a connection of its own. A broker that runs short of memory or
+//! disk blocks the connections that publish, and the others must go on draining it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt};
+use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::uri::AMQPUri;
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind,
+    PublisherConfirm,
+};
+use onefold_model::{Fault, Result, SecretUrl};
+
+use crate::route::{CHANGES, GOLDEN};
+use crate::{Bus, Consumer, Delivery, PREFETCH, Publisher, Queue, Route};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const HEARTBEAT_SECONDS: u16 = 15;
+const UNCONFIRMED: usize = 16;
+const PERSISTENT: u8 = 2;
+
+pub struct RabbitMq {
+    nodes: Vec<SecretUrl>,
+}
+
+impl RabbitMq {
+    /// Connects to the first of a cluster's nodes that answers.
+    pub fn new(nodes: Vec<SecretUrl>) -> Self {
+        Self { nodes }
+    }
+
+    async fn open(&self, queues: &[&Queue]) -> Result<Link> {
+        let mut failure = Fault::setup("no broker is configured");
+        for node in &self.nodes {
+            let place = format!("the broker at {node}");
+            let opening = tokio::time::timeout(CONNECT_TIMEOUT, Link::open(node, &place, queues));
+            match opening.await.unwrap_or_else(|_| Err(Fault::outage("no answer"))) {
+                Ok(link) => return Ok(link),
+                Err(fault) => failure = fault.at(place),
+            }
+        }
+        Err(failure)
+    }
+}
+
+struct Link {
+    /// Closes when it is dropped.
+    _connection: Connection,
+    channel: Channel,
+    place: String,
+}
+
+impl Link {
+    async fn open(node: &SecretUrl, place: &str, queues: &[&Queue]) -> Result<Self> {
+        // The parser's message may quote the URL, and its password with it.
+        let mut uri: AMQPUri = node.expose().as_str().parse().map_err(|_| Fault::setup("not an AMQP URL"))?;
+        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        if uri.vhost.is_empty() {
+            uri.vhost = "/".to_owned();
+        }
+        let properties = ConnectionProperties::default().with_connection_name("onefold".into());
+        let connection = Connection::connect_uri(uri, properties).await.map_err(fault)?;
+        let channel = connection.create_channel().await.map_err(fault)?;
+        declare(&channel, queues).await.map_err(fault)?;
+        Ok(Self { _connection: connection, channel, place: place.to_owned() })
+    }
+
+    fn fault(&self, error: lapin::Error) -> Fault {
+        Fault::outage(error).at(&self.place)
+    }
+}
+
+async fn declare(channel: &Channel, queues: &[&Queue]) -> lapin::Result<()> {
+    for exchange in [CHANGES, GOLDEN] {
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        channel
+            .exchange_declare(exchange.into(), ExchangeKind::Topic, durable, FieldTable::default())
+            .await?;
+    }
+    for queue in queues {
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+        // RabbitMQ 4 would drop a message after 20 deliveries, which an outage can cause. A message
+        // that cannot be applied is parked by its reader, so none comes back for ever.
+        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+        let name = || queue.name.as_str().into();
+        channel
+            .queue_declare(name(), QueueDeclareOptions { durable: true, ..Default::default() }, arguments)
+            .await?;
+        let binding = queue.binding.as_str().into();
+        channel
+            .queue_bind(name(), queue.exchange.into(), binding, Default::default(), FieldTable::default())
+            .await?;
+    }
+    Ok(())
+}
+
+/// Sorts an error met while connecting. Once connected, every error is an outage.
+fn fault(error: lapin::Error) -> Fault {
+    match error.kind() {
+        ErrorKind::ProtocolError(cause) => match cause.kind() {
+            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)
+            | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) => Fault::setup(cause.get_message())
+                .advise("Check the user, the password and the virtual host in `broker`"),
+            AMQPErrorKind::Soft(AMQPSoftError::PRECONDITIONFAILED) => Fault::setup(cause.get_message())
+                .advise("Something else made this queue or exchange. Give Onefold a virtual host of its own"),
+            _ => Fault::outage(error),
+        },
+        ErrorKind::IOError(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::setup(cause),
+        ErrorKind::IOError(cause) => Fault::outage(cause),
+        _ => Fault::outage(error),
+    }
+}
+
+#[async_trait]
+impl Bus for RabbitMq {
+    async fn publisher(&self, routes: &[Route]) -> Result<Box<dyn Publisher>> {
+        let queues: Vec<&Queue> = routes.iter().filter_map(|route| route.queue.as_ref()).collect();
+        let link = self.open(&queues).await?;
+        link.channel.confirm_select(Default::default()).await.map_err(|error| link.fault(error))?;
+        Ok(Box::new(RabbitPublisher { link, unconfirmed: VecDeque::new() }))
+    }
+
+    async fn consumer(&self, queue: &Queue) -> Result<Box<dyn Consumer>> {
+        let link = self.open(&[queue]).await?;
+        let subscribe = async {
+            link.channel.basic_qos(PREFETCH as u16, Default::default()).await?;
+            let name = queue.name.as_str().into();
+            link.channel.basic_consume(name, "".into(), Default::default(), FieldTable::default()).await
+        };
+        let deliveries = subscribe.await.map_err(|error| link.fault(error))?;
+        Ok(Box::new(RabbitConsumer { link, deliveries, last_tag: None }))
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
+struct RabbitPublisher {
+    link: Link,
+    unconfirmed: VecDeque<PublisherConfirm>,
+}
+
+impl RabbitPublisher {
+    async fn confirm_down_to(&mut self, remaining: usize) -> Result<()> {
+        while self.unconfirmed.len() > remaining
+            && let Some(confirm) = self.unconfirmed.pop_front()
+        {
+            // A message that no queue took is confirmed too, but returned first.
+            if confirm.await.map_err(|error| self.link.fault(error))? != Confirmation::Ack(None) {
+                return Err(Fault::outage("no queue took a message").at(&self.link.place));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Publisher for RabbitPublisher {
+    async fn send(&mut self, route: &Route, body: Bytes) -> Result<()> {
+        self.confirm_down_to(UNCONFIRMED - 1).await?;
+        let options = BasicPublishOptions { mandatory: route.queue.is_some(), ..Default::default() };
+        let properties = BasicProperties::default()
+            .with_delivery_mode(PERSISTENT)
+            .with_content_type("application/x-protobuf".into());
+        let (exchange, key) = (route.exchange.into(), route.key.as_str().into());
+        let sent = self.link.channel.basic_publish(exchange, key, options, &body, properties).await;
+        self.unconfirmed.push_back(sent.map_err(|error| self.link.fault(error))?);
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.confirm_down_to(0).await
+    }
+}
+
+struct RabbitConsumer {
+    link: Link,
+    deliveries: lapin::Consumer,
+    last_tag: Option<u64>,
+}
+
+#[async_trait]
+impl Consumer for RabbitConsumer {
+    async fn receive(&mut self) -> Result<Vec<Delivery>> {
+        let mut received = Vec::new();
+        let mut next = Some(self.deliveries.next().await);
+        while let Some(delivery) = next {
+            let ended = || Fault::outage("it ended the subscription").at(&self.link.place);
+            let delivery = delivery.ok_or_else(ended)?.map_err(|error| self.link.fault(error))?;
+            self.last_tag = Some(delivery.delivery_tag);
+            received
+                .push(Delivery { routing_key: delivery.routing_key.to_string(), body: delivery.data.into() });
+            next = self.deliveries.next().now_or_never();
+        }
+        Ok(received)
+    }
+
+    async fn acknowledge(&mut self) -> Result<()> {
+        let Some(tag) = self.last_tag.take() else { return Ok(()) };
+        let all_so_far = BasicAckOptions { multiple: true };
+        self.link.channel.basic_ack(tag, all_so_far).await.map_err(|error| self.link.fault(error))
+    }
+}

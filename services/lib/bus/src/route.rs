@@ -1,0 +1,48 @@
+//! The names of exchanges, routing keys and queues.
+
+pub(crate) const CHANGES: &str = "onefold.changes";
+pub(crate) const GOLDEN: &str = "onefold.golden";
+
+/// Where a message goes.
+#[derive(Debug, Clone)]
+pub struct Route {
+    pub(crate) exchange: &'static str,
+    pub(crate) key: String,
+    /// Onefold's own queue for it. Events have none: applications bind theirs.
+    pub(crate) queue: Option<Queue>,
+}
+
+impl Route {
+    pub fn changes(entity: &str, source: &str) -> Self {
+        Self { exchange: CHANGES, key: format!("{entity}.{source}"), queue: Some(Queue::changes(entity)) }
+    }
+
+    pub fn events(entity: &str) -> Self {
+        Self { exchange: GOLDEN, key: format!("{entity}.events"), queue: None }
+    }
+
+    pub fn backrefs(entity: &str, source: &str) -> Self {
+        let queue = Queue::backrefs(entity, source);
+        Self { exchange: GOLDEN, key: queue.binding.clone(), queue: Some(queue) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Queue {
+    pub(crate) name: String,
+    pub(crate) exchange: &'static str,
+    pub(crate) binding: String,
+}
+
+impl Queue {
+    /// All of an entity's sources, for its transformer.
+    pub fn changes(entity: &str) -> Self {
+        Self { name: format!("{CHANGES}.{entity}"), exchange: CHANGES, binding: format!("{entity}.*") }
+    }
+
+    /// For one source's subscriber.
+    pub fn backrefs(entity: &str, source: &str) -> Self {
+        let binding = format!("{entity}.backrefs.{source}");
+        Self { name: format!("{GOLDEN}.{entity}.{source}"), exchange: GOLDEN, binding }
+    }
+}
