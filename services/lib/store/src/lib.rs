@@ -1,1 +1,106 @@
 //! The golden store, on PostgreSQL or SQLite.
+
+mod entity;
+mod lease;
+mod migrations;
+mod outbox;
+mod parked;
+mod requests;
+mod sheet;
+mod sources;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use entity::{
+    Address, ColumnKind, Delta, EntityState, GoldenColumn, Layout, StoredGhost, StoredLink, StoredRecord,
+    Version,
+};
+pub use lease::{Lease, Report, Role};
+use onefold_model::{Database, Fault, Result};
+use onefold_sql::Db;
+pub use outbox::{Backlog, Envelope};
+pub use parked::{Parked, Stage};
+pub use requests::{Request, RequestKind};
+pub use sheet::Cell;
+pub use sources::Progress;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use tokio::sync::OnceCell;
+
+/// Where the store is. The first connection creates or upgrades it.
+#[derive(Clone)]
+pub struct Store {
+    database: Database,
+    migrated: Arc<OnceCell<()>>,
+}
+
+/// One connection. After an error, drop it, which rolls back whatever was open.
+pub struct Session {
+    db: Db,
+}
+
+impl Store {
+    pub fn new(database: Database) -> Self {
+        Self { database, migrated: Arc::default() }
+    }
+
+    pub async fn connect(&self) -> Result<Session> {
+        let mut db = self.open().await?;
+        self.migrated.get_or_try_init(|| migrations::run(&self.database, &mut db)).await?;
+        Ok(Session { db })
+    }
+
+    async fn open(&self) -> Result<Db> {
+        let place = format!("the store at {}", self.database);
+        match &self.database {
+            Database::Postgres(url) => {
+                let mut db = Db::postgres(url, place).await?;
+                // A role's or a database's defaults must not cut a first load short.
+                db.run(
+                    "SET jit = off; SET client_min_messages = warning; SET statement_timeout = 0; \
+                     SET idle_in_transaction_session_timeout = 0; \
+                     SET default_transaction_isolation = 'read committed'",
+                )
+                .await?;
+                Ok(db)
+            }
+            Database::Sqlite(path) => {
+                let options = SqliteConnectOptions::new()
+                    .filename(path)
+                    .create_if_missing(true)
+                    .synchronous(SqliteSynchronous::Full)
+                    // There is one writer at a time, and a first load is one long transaction.
+                    .busy_timeout(Duration::from_secs(600))
+                    .pragma("cache_size", "-32000")
+                    .pragma("journal_size_limit", "67108864");
+                Db::sqlite(options, place).await
+            }
+            Database::Mysql(_) => Err(Fault::setup("the golden store is PostgreSQL or SQLite")),
+        }
+    }
+}
+
+impl Session {
+    /// Opens a transaction, which `Session::commit` ends.
+    pub async fn begin(&mut self) -> Result<()> {
+        self.db.run(if self.db.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" }).await.map(drop)
+    }
+
+    /// Commits, but only if the lease is still held.
+    pub async fn commit(&mut self, lease: &Lease) -> Result<()> {
+        lease.fence(&mut self.db).await?;
+        self.db.run("COMMIT").await.map(drop)
+    }
+
+    /// Lets this connection's commits return before they are on disk. Only for marks of progress
+    /// whose loss means that harmless work is repeated.
+    pub async fn relax_durability(&mut self) -> Result<()> {
+        relax_durability(&mut self.db).await
+    }
+}
+
+async fn relax_durability(db: &mut Db) -> Result<()> {
+    db.run(if db.is_postgres() { "SET synchronous_commit = off" } else { "PRAGMA synchronous = NORMAL" })
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,62 @@
+-- Times are microseconds since 1970. Each entity's own tables follow its config, so code makes them.
+
+CREATE TABLE onefold_leases (
+    name       TEXT PRIMARY KEY,
+    epoch      BIGINT NOT NULL DEFAULT 0,
+    renewed_at BIGINT NOT NULL DEFAULT 0,
+    report     TEXT NOT NULL DEFAULT '{}'
+);
+
+CREATE TABLE onefold_entities (
+    name     TEXT PRIMARY KEY,
+    fields   TEXT NOT NULL,
+    settings BIGINT NOT NULL,
+    model    TEXT,
+    next_id  BIGINT NOT NULL DEFAULT 1,
+    goldens  BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE onefold_sources (
+    entity   TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    epoch    BIGINT NOT NULL,
+    sequence BIGINT NOT NULL DEFAULT 0,
+    position TEXT NOT NULL DEFAULT '',
+    loaded   BOOLEAN NOT NULL DEFAULT FALSE,
+    records  BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (entity, name)
+);
+
+CREATE TABLE onefold_requests (
+    id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source TEXT NOT NULL,
+    kind   TEXT NOT NULL
+);
+
+-- `source` is empty for golden events, and otherwise names the source to write ids back to.
+CREATE TABLE onefold_outbox (
+    entity     TEXT NOT NULL,
+    sequence   BIGINT NOT NULL,
+    source     TEXT NOT NULL,
+    items      BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    body       BYTEA NOT NULL,
+    PRIMARY KEY (entity, sequence)
+);
+-- A message lives for moments, so compressing it would only cost time.
+ALTER TABLE onefold_outbox ALTER body SET STORAGE EXTERNAL;
+
+CREATE TABLE onefold_parked (
+    id       BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source   TEXT NOT NULL,
+    stage    TEXT NOT NULL,
+    digest   BIGINT NOT NULL,
+    key      BYTEA NOT NULL,
+    reason   TEXT NOT NULL,
+    remedy   TEXT NOT NULL,
+    raw      BYTEA NOT NULL,
+    attempts BIGINT NOT NULL DEFAULT 1,
+    first_at BIGINT NOT NULL,
+    last_at  BIGINT NOT NULL,
+    UNIQUE (source, stage, digest)
+);

@@ -1,0 +1,122 @@
+//! Streams an entity's tables back out: into a transformer that starts, or past a sweep.
+
+use std::borrow::Cow;
+
+use futures::TryStreamExt;
+use onefold_model::{Fault, GoldenId, Micros, Result};
+use onefold_sql::{Param, Row};
+use serde::Deserialize;
+
+use super::layout::table;
+use super::{StoredGhost, StoredLink, StoredRecord, Version};
+use crate::Session;
+
+/// Borrows from the row unless the text has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    // serde's message could quote a value.
+    serde_json::from_str(json)
+        .map_err(|_| Fault::setup("a stored record is damaged. Restore the store from a backup"))
+}
+
+fn former(row: &Row, column: usize) -> Result<Vec<GoldenId>> {
+    row.get::<Option<&str>>(column)?.map_or(Ok(Vec::new()), parse)
+}
+
+fn with_links(entity: &str) -> String {
+    let (records, links) = (table(entity, "records"), table(entity, "links"));
+    format!("{records} r LEFT JOIN {links} l ON l.key = r.key AND l.source = r.source")
+}
+
+impl Session {
+    async fn each(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut take: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        if self.db.is_postgres() {
+            self.db.run("SET work_mem = '128MB'").await?;
+        }
+        let mut rows = self.db.stream(sql, params);
+        while let Some(row) = rows.try_next().await? {
+            take(&row)?;
+        }
+        Ok(())
+    }
+
+    /// A record has no link until it is first resolved.
+    pub async fn each_record(
+        &mut self,
+        entity: &str,
+        mut take: impl FnMut(StoredRecord, Option<StoredLink>),
+    ) -> Result<()> {
+        let sql = format!(
+            "SELECT r.source, r.key, r.fields, r.changed_at, l.id, l.former FROM {}",
+            with_links(entity)
+        );
+        self.each(&sql, &[], |row| {
+            let texts: Vec<Option<Text>> = parse(row.get(2)?)?;
+            let values: Vec<Option<&str>> =
+                texts.iter().map(|text| text.as_ref().map(|text| &*text.0)).collect();
+            let changed_at: Vec<Option<Micros>> = match row.get::<Option<&str>>(3)? {
+                Some(list) if list.starts_with('[') => parse(list)?,
+                shared => vec![shared.map(parse).transpose()?; values.len()],
+            };
+            let former = former(row, 5)?;
+            let link = row.get::<Option<GoldenId>>(4)?.map(|id| StoredLink { id, former: &former });
+            take(
+                StoredRecord {
+                    source: row.get(0)?,
+                    key: row.get(1)?,
+                    values: &values,
+                    changed_at: &changed_at,
+                },
+                link,
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn each_ghost(&mut self, entity: &str, mut take: impl FnMut(StoredGhost)) -> Result<()> {
+        let sql = format!("SELECT number, source, id, former, fields FROM {}", table(entity, "ghosts"));
+        self.each(&sql, &[], |row| {
+            let (former, values): (_, Vec<Option<String>>) = (former(row, 3)?, parse(row.get(4)?)?);
+            let link = StoredLink { id: row.get(2)?, former: &former };
+            take(StoredGhost { number: row.get(0)?, source: row.get(1)?, link, values: &values });
+            Ok(())
+        })
+        .await
+    }
+
+    /// Every id ever given out. A retired one comes with the id that it leads to, if any.
+    pub async fn each_id(
+        &mut self,
+        entity: &str,
+        mut take: impl FnMut(GoldenId, Version, Option<GoldenId>),
+    ) -> Result<()> {
+        let (golden, retired) = (table(entity, "golden"), table(entity, "retired"));
+        let sql = format!(
+            "SELECT id, version, digest, NULL FROM {golden} UNION ALL SELECT id, version, NULL, leads_to FROM {retired}"
+        );
+        self.each(&sql, &[], |row| {
+            take(row.get(0)?, Version { number: row.get(1)?, digest: row.get(2)? }, row.get(3)?);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Each of a source's keys, with its content hash and its golden id.
+    pub async fn each_hash(
+        &mut self,
+        entity: &str,
+        source: &str,
+        mut take: impl FnMut(&str, i64, Option<GoldenId>) -> Result<()>,
+    ) -> Result<()> {
+        let sql = format!("SELECT r.key, r.hash, l.id FROM {} WHERE r.source = $1", with_links(entity));
+        self.each(&sql, &[source.into()], |row| take(row.get(0)?, row.get(1)?, row.get(2)?)).await
+    }
+}

@@ -1,0 +1,98 @@
+//! Rows on their way into a table in bulk: COPY's text on PostgreSQL, and one JSON array on SQLite.
+
+use itertools::Itertools;
+use onefold_model::Result;
+use onefold_sql::{Db, Driver, fault, quoted};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Cell<'a> {
+    Null,
+    Int(i64),
+    Flag(bool),
+    /// Also dates, times and decimals, which the database parses.
+    Text(&'a str),
+}
+
+impl<'a> From<Option<&'a str>> for Cell<'a> {
+    fn from(value: Option<&'a str>) -> Self {
+        value.map_or(Self::Null, Self::Text)
+    }
+}
+
+pub struct Sheet {
+    for_copy: bool,
+    bytes: Vec<u8>,
+}
+
+impl Sheet {
+    pub fn new(for_copy: bool) -> Self {
+        Self { for_copy, bytes: Vec::new() }
+    }
+
+    pub fn is_for_copy(&self) -> bool {
+        self.for_copy
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn push<'a>(&mut self, row: impl IntoIterator<Item = Cell<'a>>) {
+        let (open, separator, close) = match (self.for_copy, self.bytes.is_empty()) {
+            (true, _) => ("", b'\t', b'\n'),
+            (false, true) => ("[[", b',', b']'),
+            (false, false) => (",[", b',', b']'),
+        };
+        self.bytes.extend_from_slice(open.as_bytes());
+        for cell in row {
+            self.write(cell);
+            self.bytes.push(separator);
+        }
+        self.bytes.pop();
+        self.bytes.push(close);
+    }
+
+    fn write(&mut self, cell: Cell) {
+        let bytes = &mut self.bytes;
+        match cell {
+            Cell::Null => bytes.extend_from_slice(if self.for_copy { b"\\N" } else { b"null" }),
+            Cell::Int(value) => bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+            Cell::Flag(value) => bytes.push(if value { b'1' } else { b'0' }),
+            Cell::Text(text) if !self.for_copy => write_json(bytes, text),
+            Cell::Text(text) if !text.bytes().any(|byte| byte == b'\\' || byte < b' ') => {
+                bytes.extend_from_slice(text.as_bytes());
+            }
+            Cell::Text(text) => text.bytes().for_each(|byte| match byte {
+                b'\\' => bytes.extend_from_slice(b"\\\\"),
+                b'\t' => bytes.extend_from_slice(b"\\t"),
+                b'\n' => bytes.extend_from_slice(b"\\n"),
+                b'\r' => bytes.extend_from_slice(b"\\r"),
+                _ => bytes.push(byte),
+            }),
+        }
+    }
+
+    pub async fn append_to(mut self, db: &mut Db, table: &str, columns: &[impl AsRef<str>]) -> Result<()> {
+        if self.bytes.is_empty() {
+            return Ok(());
+        }
+        let names = columns.iter().map(|column| quoted(column.as_ref())).join(", ");
+        if let Driver::Postgres(connection) = &mut db.driver {
+            let copy = async {
+                let mut copy = connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN")).await?;
+                copy.send(self.bytes).await?;
+                copy.finish().await
+            };
+            return copy.await.map(drop).map_err(|error| fault(error).at(db.place()));
+        }
+        self.bytes.push(b']');
+        let cells = (0..columns.len()).map(|column| format!("value ->> {column}")).join(", ");
+        let sql = format!("INSERT INTO {table} ({names}) SELECT {cells} FROM jsonb_each($1)");
+        db.execute(&sql, &[String::from_utf8_lossy(&self.bytes).as_ref().into()]).await.map(drop)
+    }
+}
+
+pub fn write_json(bytes: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    // Text, numbers and lists of them always serialise, and a `Vec` takes any write.
+    let _ = serde_json::to_writer(bytes, value);
+}
