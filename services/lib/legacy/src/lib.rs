@@ -1,1 +1,23 @@
 //! Reading, watching and writing to legacy databases.
+//!
+//! A detector only says which keys may have changed. The reader then selects those rows as they are
+//! now, so values have one decoding path for each database, whatever the capture mode.
+
+mod audit;
+mod detect;
+mod mapping;
+mod mysql;
+mod plan;
+mod postgres;
+mod predicate;
+mod reader;
+mod server;
+mod shape;
+mod sqlite;
+mod stamp;
+mod writer;
+
+pub use detect::{Detected, Detector, detector};
+pub use mapping::{Rejected, Rows};
+pub use reader::{Reader, Scan};
+pub use writer::{Unwritten, Writer};

@@ -1,0 +1,187 @@
+//! Finds changed rows by their audit column.
+//!
+//! The cursor follows the server's clock, never the data, so a stamp in the future cannot drag it
+//! forward and equal stamps cannot be split. Deletes, and rows stamped NULL or in the past, leave no
+//! trace here: the sweeps find them.
+
+mod horizon;
+
+use std::hash::BuildHasher;
+
+use async_trait::async_trait;
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+use horizon::Horizon;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, Zoned};
+use onefold_model::{Fault, Micros, Result, Source};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::detect::{Detected, Detector, NO_POSITION};
+use crate::plan::Plan;
+use crate::reader::key_at;
+use crate::server::{self, Access, Open, Server};
+use crate::stamp;
+
+/// A second for stamps that are cut to whole seconds, and one for an application's own clock.
+const OVERLAP: Micros = 2_000_000;
+
+/// Past this, a sweep is as quick, and its memory is bounded.
+const ROWS_PER_POLL: usize = 200_000;
+
+#[derive(Serialize, Deserialize)]
+struct Position {
+    since: Micros,
+    /// The zone's offset in seconds. When it changes, local stamps repeat or skip an hour.
+    offset: i32,
+}
+
+pub struct AuditPoll {
+    source: Source,
+    server: Box<dyn Server>,
+    plan: Plan,
+    horizon: Horizon,
+    offset: Option<i32>,
+    commits: Option<String>,
+    /// Rows of the last poll that cannot have changed again without a new stamp.
+    settled: HashSet<u64>,
+    next_poll: Instant,
+    has_goal: bool,
+    has_polled: bool,
+    position: String,
+}
+
+impl AuditPoll {
+    pub async fn open(source: &Source, position: &str) -> Result<Self> {
+        let mut server = server::connect(source, Access::Read).await?;
+        let plan = Plan::make(server.as_mut(), source).await?;
+        if let Some(column) = &plan.main().audit
+            && plan.dialect.stamped_since("", column, &Zoned::default()).is_none()
+        {
+            let why = format!("`audit_column` names `{}`, which is a {}", column.name, column.sql_type);
+            let remedy = "Name a column of dates, times or seconds since 1970, or use capture = \"sweep\"";
+            return Err(Fault::setup(why).advise(remedy).at(server::place(source)));
+        }
+        let resumed: Option<Position> = serde_json::from_str(position).ok();
+        Ok(Self {
+            source: source.clone(),
+            server,
+            plan,
+            horizon: Horizon::new(resumed.as_ref().map(|position| position.since)),
+            offset: resumed.map(|position| position.offset),
+            commits: None,
+            settled: HashSet::default(),
+            next_poll: Instant::now(),
+            has_goal: false,
+            has_polled: false,
+            position: position.to_owned(),
+        })
+    }
+
+    async fn poll(&mut self, found: &mut Detected) -> Result<()> {
+        let activity = self.server.activity().await?;
+        let is_first = !std::mem::replace(&mut self.has_polled, true);
+        if is_first && matches!(activity.open, Open::Hidden) {
+            tracing::warn!(
+                "open transactions cannot be seen, so a late commit waits for a sweep. Grant PROCESS"
+            );
+        }
+        let zone = match &self.source.table.timezone {
+            Some(zone) => zone.clone(),
+            None => self.server.zone().await?,
+        };
+        let offset = zone.to_offset(instant(activity.now)).seconds();
+        let since = match activity.open {
+            Open::Seen(open) => self.horizon.advance(activity.now, open),
+            Open::Hidden => self.horizon.advance(activity.now, Vec::new()),
+            Open::Stale => self.horizon.hold(activity.now),
+        };
+        let is_quiet = activity.commits.is_some() && activity.commits == self.commits;
+        match since {
+            None if is_first => found.sweep = Some(NO_POSITION),
+            None => found.sweep = Some("a transaction of unknown age has ended"),
+            Some(_) if self.offset != Some(offset) => found.sweep = Some("the clocks have changed"),
+            Some(since) if since > activity.now + OVERLAP => {
+                found.sweep = Some("the server's clock went back")
+            }
+            Some(_) if is_quiet => {}
+            Some(since) => self.select(since - OVERLAP, activity.now, &zone, found).await?,
+        }
+        (self.offset, self.commits) = (Some(offset), activity.commits);
+        let position = self.horizon.resume_from().map(|since| serde_json::json!(Position { since, offset }));
+        self.position = position.map(|position| position.to_string()).unwrap_or_default();
+        Ok(())
+    }
+
+    async fn select(
+        &mut self,
+        since: Micros,
+        now: Micros,
+        zone: &TimeZone,
+        found: &mut Detected,
+    ) -> Result<()> {
+        let (plan, since) = (&self.plan, instant(since).to_zoned(zone.clone()));
+        let seen = std::mem::take(&mut self.settled);
+        for (table, planned) in plan.tables.iter().enumerate() {
+            let Some(column) = &planned.audit else { continue };
+            let name = plan.name(table, column);
+            let Some(recent) = plan.dialect.stamped_since(&name, column, &since) else { continue };
+            let (key, stamp) = (plan.key_texts(table).join(", "), plan.dialect.stamp_text(&name, column));
+            let sql = format!(
+                "SELECT {key}, {stamp} FROM {} WHERE {recent} LIMIT {ROWS_PER_POLL}",
+                plan.unfiltered(table)
+            );
+            let grid = self.server.run(&sql).await?;
+            if grid.len() == ROWS_PER_POLL {
+                found.sweep = Some("very many rows changed at once");
+                continue;
+            }
+            for row in 0..grid.len() {
+                let Some(key) = key_at(&grid, row, planned.key.len()) else { continue };
+                let stamp = stamp::parse(grid.text(row, planned.key.len()), zone).unwrap_or(0);
+                let version = FixedState::default().hash_one((table, &key, stamp));
+                // A second change within the same whole second would leave such a stamp as it is.
+                if stamp % 1_000_000 != 0 || stamp > now + OVERLAP {
+                    self.settled.insert(version);
+                }
+                match table {
+                    _ if seen.contains(&version) && planned.shape.is_unique_on(&planned.key) => {}
+                    0 => found.keys.push(key.into_owned()),
+                    _ => found.joined.push((table - 1, key.into_owned())),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn instant(time: Micros) -> Timestamp {
+    Timestamp::from_microsecond(time).unwrap_or_default()
+}
+
+#[async_trait]
+impl Detector for AuditPoll {
+    fn sees_everything(&self) -> bool {
+        false
+    }
+
+    async fn ready(&mut self) -> Result<()> {
+        tokio::time::sleep_until(self.next_poll).await;
+        Ok(())
+    }
+
+    async fn take(&mut self) -> Result<Detected> {
+        let mut found = Detected { reached_goal: true, ..Detected::default() };
+        if std::mem::take(&mut self.has_goal) || self.next_poll <= Instant::now() {
+            self.next_poll = Instant::now() + self.source.table.poll_every;
+            self.poll(&mut found).await?;
+        }
+        Ok(Detected { position: self.position.clone(), ..found })
+    }
+
+    async fn set_goal(&mut self) -> Result<()> {
+        self.has_goal = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,335 @@
+//! Finds changed rows in MariaDB's binary log.
+//!
+//! The log is written before the transaction commits, so an event can arrive while other connections
+//! still see the old row. `binlog_snapshot_position` says how much of the log is visible. Keys are
+//! handed on only once it has passed them, and a fresh start begins from it, so that whatever the
+//! first sweep cannot see is still ahead in the log.
+//!
+//! Whatever cannot be accounted for row by row calls for a sweep: a statement, a schema change, an
+//! unknown event, a log that has been purged.
+
+mod bytes;
+mod keys;
+mod position;
+mod rows;
+mod watch;
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures::{FutureExt, StreamExt};
+use itertools::Itertools;
+use keys::Part;
+use mysql_async::binlog::events::Event;
+use mysql_async::{BinlogStream, BinlogStreamRequest};
+use onefold_model::{Database, Fault, FaultKind, Micros, Result, Source, key};
+use position::Position;
+use rows::Form;
+use watch::{Found, Watch};
+
+use super::Mysql;
+use super::faults::fault;
+use crate::detect::{Detected, Detector, NO_POSITION};
+use crate::plan::Plan;
+use crate::server::{self, Access, Server};
+
+const KEYS_AT_ONCE: usize = 10_000;
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+const CANNOT_READ_LOG: u16 = 1236;
+const GRANT: &str = "Run: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO <user>";
+
+/// Heartbeats every 5 s, MariaDB's own events as they are, and patience while a first load runs.
+const STREAM_SESSION: &str =
+    "SET @master_heartbeat_period = 5000000000, @mariadb_slave_capability = 4, net_write_timeout = 86400";
+
+const VISIBLE_POSITION: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";
+
+pub struct Binlog {
+    source: Source,
+    server: Mysql,
+    stream: BinlogStream,
+    watch: Watch,
+    sees_everything: bool,
+    /// The last place passed from which the stream can be resumed.
+    position: Position,
+    /// What was found is visible once the visible position is past this.
+    found_after: (u64, u64),
+    found: Found,
+    goal: Option<(u64, u64)>,
+    last_heard: Instant,
+    last_event_time: Micros,
+}
+
+impl Binlog {
+    pub async fn open(source: &Source, position: &str) -> Result<Self> {
+        let mut server = connect(source).await?;
+        let plan = Plan::make(&mut server, source).await?;
+        let sees_everything =
+            check(&mut server, &plan).await.map_err(|fault| fault.at(server::place(source)))?;
+        let saved: Option<Position> = serde_json::from_str(position).ok();
+        let resumed = match &saved {
+            Some(saved) => follow(source, saved).await?,
+            None => None,
+        };
+        let sweep = resumed.is_none().then_some(if saved.is_some() {
+            "the log is gone from the server"
+        } else {
+            NO_POSITION
+        });
+        let (stream, position) = match resumed {
+            Some(resumed) => resumed,
+            None => {
+                let started = follow(source, &visible_position(&mut server).await?).await?;
+                started.ok_or_else(|| Fault::outage("its log cannot be read").at(server::place(source)))?
+            }
+        };
+        Ok(Self {
+            source: source.clone(),
+            server,
+            stream,
+            watch: Watch::new(plan),
+            sees_everything,
+            position,
+            found_after: (0, 0),
+            found: Found { sweep, ..Found::default() },
+            goal: None,
+            last_heard: Instant::now(),
+            last_event_time: 0,
+        })
+    }
+
+    fn absorb(&mut self, item: Option<mysql_async::Result<Event>>) -> Result<()> {
+        let event =
+            item.ok_or_else(|| Fault::outage("it closed the log")).and_then(|event| event.map_err(fault));
+        let event = event.map_err(|fault| fault.at(server::place(&self.source)))?;
+        let (header, body, found) = (event.header(), event.data(), &mut self.found);
+        let (before, had_sweep) = (found.len(), found.sweep.take());
+        let mut is_resumable = true;
+        match header.event_type_raw() {
+            kind if let Some(form) = Form::of(kind) => {
+                self.watch.rows(body, form, found);
+                is_resumable = false;
+            }
+            19 => {
+                self.watch.table_map(body, found);
+                is_resumable = false;
+            }
+            2 => self.watch.statement(body, false, found),
+            165 => self.watch.statement(body, true, found),
+            // A rotation gives the next file, and that file's first event says where it came from.
+            4 => {
+                if let Some((offset, file)) = body.split_at_checked(8) {
+                    let (file, offset) =
+                        (String::from_utf8_lossy(file).into_owned(), bytes::little_endian(offset));
+                    self.position = Position { file, offset, origin: None };
+                }
+                is_resumable = false;
+            }
+            15 => self.position.origin = Some((header.server_id(), header.timestamp())),
+            // Heartbeats, and the texts of statements whose rows follow.
+            27 | 41 | 29 | 160 => is_resumable = false,
+            // Commits, GTIDs, checkpoints, and the settings of a statement that follows.
+            3 | 5 | 13 | 14 | 16 | 28 | 33..=38 | 42 | 161..=164 => {}
+            _ => found.sweep = Some("the log holds an event of an unknown kind"),
+        }
+        let is_new = found.sweep.is_some();
+        found.sweep = found.sweep.or(had_sweep);
+        if is_new || found.len() > before {
+            self.found_after = self.position.rank();
+            self.last_event_time = Micros::from(header.timestamp()) * 1_000_000;
+        }
+        if is_resumable {
+            self.watch.end_statement();
+            self.position.offset = self.position.offset.max(header.log_pos().into());
+        }
+        Ok(())
+    }
+
+    fn has_reached_goal(&self) -> bool {
+        self.goal.is_none_or(|goal| self.position.rank() >= goal)
+    }
+
+    /// The visible position only stops between transactions, so one byte past is all the way past.
+    async fn wait_until_visible(&mut self) -> Result<()> {
+        let mut pause = Duration::ZERO;
+        while visible_position(&mut self.server).await?.rank() <= self.found_after {
+            if !pause.is_zero() {
+                tokio::time::sleep(pause / 8).await;
+            }
+            pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(400));
+        }
+        Ok(())
+    }
+
+    async fn texts(&mut self, mut keys: Vec<Vec<Part>>) -> Result<Vec<String>> {
+        let mut foreign: Vec<&mut Part> =
+            keys.iter_mut().flatten().filter(|part| matches!(part, Part::Sql(_))).collect();
+        let inner = |(Part::Sql(text) | Part::Text(text)): &mut Part| std::mem::take(text);
+        for parts in foreign.chunks_mut(500) {
+            let sql = format!("SELECT {}", parts.iter_mut().map(|part| inner(part)).join(", "));
+            let grid = self.server.run(&sql).await?;
+            parts
+                .iter_mut()
+                .zip(grid.row(0))
+                .for_each(|(part, text)| **part = Part::Text(text.unwrap_or_default().into()));
+        }
+        let text = |parts: &mut Vec<Part>| match &mut parts[..] {
+            [only] => inner(only),
+            parts => key::join(&parts.iter_mut().map(inner).collect_vec()).into_owned(),
+        };
+        Ok(keys.iter_mut().map(text).collect())
+    }
+}
+
+#[async_trait]
+impl Detector for Binlog {
+    fn sees_everything(&self) -> bool {
+        self.sees_everything
+    }
+
+    async fn ready(&mut self) -> Result<()> {
+        while self.found.len() == 0 && !(self.goal.is_some() && self.has_reached_goal()) {
+            let item = self.stream.next().await;
+            self.last_heard = Instant::now();
+            self.absorb(item)?;
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self) -> Result<Detected> {
+        let mut events = 0;
+        // Events after a schema change wait until the table is described again.
+        while self.found.len() < KEYS_AT_ONCE && events < 10 * KEYS_AT_ONCE && !self.found.is_reshaped {
+            let Some(item) = tokio::task::unconstrained(self.stream.next()).now_or_never() else { break };
+            self.absorb(item)?;
+            events += 1;
+        }
+        if events > 0 {
+            self.last_heard = Instant::now();
+        } else if self.found.len() == 0 && self.last_heard.elapsed() > SILENCE_LIMIT {
+            return Err(Fault::outage("its log has fallen silent").at(server::place(&self.source)));
+        }
+        let found = std::mem::take(&mut self.found);
+        if !found.keys.is_empty() || found.sweep.is_some() {
+            self.wait_until_visible().await?;
+        }
+        if found.is_reshaped {
+            self.watch.plan = Plan::make(&mut self.server, &self.source).await?;
+            self.sees_everything &= !self.watch.plan.tables.iter().any(|table| table.shape.changes_unlogged);
+        }
+        let mut detected = Detected {
+            sweep: found.sweep,
+            position: serde_json::json!(self.position).to_string(),
+            reached_goal: self.has_reached_goal(),
+            behind_since: (found.len() >= KEYS_AT_ONCE).then_some(self.last_event_time),
+            ..Detected::default()
+        };
+        self.goal.take_if(|_| detected.reached_goal);
+        let (tables, keys): (Vec<usize>, _) = found.keys.into_iter().unzip();
+        for (table, key) in tables.into_iter().zip(self.texts(keys).await?) {
+            match table.checked_sub(1) {
+                None => detected.keys.push(key),
+                Some(join) => detected.joined.push((join, key)),
+            }
+        }
+        let (keys, ids): (_, Vec<_>) = found.backrefs.into_iter().unzip();
+        detected.backrefs = self.texts(keys).await?.into_iter().zip(ids).collect();
+        Ok(detected)
+    }
+
+    async fn set_goal(&mut self) -> Result<()> {
+        self.goal = Some(visible_position(&mut self.server).await?.rank());
+        Ok(())
+    }
+}
+
+async fn connect(source: &Source) -> Result<Mysql> {
+    match &source.table.database {
+        Database::Mysql(url) => Mysql::connect(url, server::place(source), Access::Read).await,
+        _ => Err(Fault::setup("only MySQL and MariaDB have a binlog")),
+    }
+}
+
+/// Refuses a server whose log would mislead, and gives whether the log holds every change.
+async fn check(server: &mut Mysql, plan: &Plan) -> Result<bool> {
+    if !server.is_mariadb {
+        return Err(Fault::setup("`log` capture needs MariaDB. Use capture = \"audit\" or \"sweep\""));
+    }
+    let settings = server.run("SELECT @@log_bin, @@global.binlog_format").await?;
+    if settings.text(0, 0) != "1" {
+        return Err(Fault::setup(
+            "its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"audit\"",
+        ));
+    }
+    if settings.text(0, 1) != "ROW" {
+        return Err(Fault::setup(
+            "it logs statements. Run SET GLOBAL binlog_format = 'ROW', and put that in its config file",
+        ));
+    }
+    let mut gaps = Vec::new();
+    match server.run("SHOW MASTER STATUS").await {
+        Err(fault) if fault.kind == FaultKind::Setup => {
+            gaps.push(format!("the log's filters cannot be seen. {GRANT}"))
+        }
+        status => {
+            let status = status?;
+            let lists = |column, schema: &str| status.text(0, column).split(',').any(|name| name == schema);
+            let is_left_out =
+                |schema: &&str| lists(3, schema) || !status.text(0, 2).is_empty() && !lists(2, schema);
+            if let Some(schema) =
+                plan.tables.iter().map(|table| table.shape.schema.as_str()).find(is_left_out)
+            {
+                return Err(Fault::setup(format!(
+                    "its log leaves out `{schema}`. Change binlog_do_db or binlog_ignore_db"
+                )));
+            }
+        }
+    }
+    for table in &plan.tables {
+        let name = &table.shape.name;
+        if table.shape.changes_unlogged {
+            gaps.push(format!(
+                "`{name}` is a view, or a foreign key cascades into it, and the log shows neither"
+            ));
+        }
+        for column in table.key.iter().filter(|column| !keys::is_readable(column)) {
+            gaps.push(format!(
+                "`{name}.{}` is a {}, which cannot be read from the log",
+                column.name, column.sql_type
+            ));
+        }
+    }
+    gaps.iter().for_each(|gap| tracing::warn!("some changes wait for a sweep: {gap}"));
+    Ok(gaps.is_empty())
+}
+
+async fn visible_position(server: &mut Mysql) -> Result<Position> {
+    let status = server.run(VISIBLE_POSITION).await?;
+    let offset =
+        status.text(1, 1).parse().map_err(|_| Fault::outage("it gave no log position").at(&server.place))?;
+    Ok(Position { file: status.text(0, 1).to_owned(), offset, origin: None })
+}
+
+/// Starts the stream, or gives `None` if the server no longer has that place in its log.
+async fn follow(source: &Source, from: &Position) -> Result<Option<(BinlogStream, Position)>> {
+    let mut server = connect(source).await?;
+    server.run(STREAM_SESSION).await?;
+    let sorted = |error| fault(error).advise(GRANT).at(server::place(source));
+    // The server drops a replica when another comes with the same id.
+    let request = BinlogStreamRequest::new(rand::random_range(1 << 31..u32::MAX));
+    let request = request.with_filename(from.file.as_bytes()).with_pos(from.offset);
+    let mut stream = server.connection.get_binlog_stream(request).await.map_err(sorted)?;
+    loop {
+        match stream.next().await {
+            Some(Ok(event)) if event.header().event_type_raw() == 15 => {
+                let origin = Some((event.header().server_id(), event.header().timestamp()));
+                let is_same_file = from.origin.is_none() || from.origin == origin;
+                return Ok(is_same_file.then(|| (stream, Position { origin, ..from.clone() })));
+            }
+            Some(Ok(_)) => {}
+            Some(Err(mysql_async::Error::Server(error))) if error.code == CANNOT_READ_LOG => return Ok(None),
+            Some(Err(error)) => return Err(sorted(error)),
+            None => return Err(Fault::outage("it closed the log").at(server::place(source))),
+        }
+    }
+}

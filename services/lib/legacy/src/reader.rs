@@ -1,0 +1,218 @@
+//! Selects a source's rows as they are now, with their joins: by key, or page by page.
+//!
+//! No statement runs for long or leaves a transaction open, so a scan never holds up a legacy
+//! application's writes or its schema changes.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use onefold_model::{Fault, Grid, Result, Source, key};
+
+use crate::mapping::{self, Rejected, Rows};
+use crate::plan::Plan;
+use crate::predicate::{self, keys_per_statement};
+use crate::server::{self, Access, Server};
+use crate::shape::Column;
+use crate::stamp;
+
+/// A statement's rows are held in memory, so their number follows their size.
+const PAGE_BYTES: usize = 4 << 20;
+const FIRST_PAGE_ROWS: usize = 128;
+const PAGE_ROWS: usize = 10_000;
+
+pub struct Reader {
+    source: Source,
+    server: Box<dyn Server>,
+    plan: Plan,
+    zone: TimeZone,
+    /// The statement around its condition.
+    select: (String, String),
+    page_rows: usize,
+}
+
+/// How far a scan has come.
+#[derive(Default)]
+pub struct Scan {
+    after: Option<Vec<String>>,
+    is_done: bool,
+}
+
+impl Reader {
+    /// Fails if a table, a column or a piece of SQL in the config is wrong.
+    pub async fn open(source: &Source) -> Result<Self> {
+        let mut server = server::connect(source, Access::Read).await?;
+        let plan = Plan::make(server.as_mut(), source).await?;
+        let zone = match &source.table.timezone {
+            Some(zone) => zone.clone(),
+            None => server.zone().await?,
+        };
+        let select = select(&plan);
+        let mut reader =
+            Self { source: source.clone(), server, plan, zone, select, page_rows: FIRST_PAGE_ROWS };
+        let remedy =
+            "Check the source's `where` and `sql` settings, and this user's right to read its tables";
+        reader.select("1 = 0").await.map_err(|fault| fault.advise(remedy))?;
+        Ok(reader)
+    }
+
+    /// How many keys `read` should be given.
+    pub fn keys_at_once(&self) -> usize {
+        self.page_rows.min(keys_per_statement(self.plan.main().key.len()))
+    }
+
+    /// The rows that the database finds by these keys. It may spell their keys differently.
+    pub async fn read(&mut self, keys: &[String]) -> Result<Vec<Rows>> {
+        let condition = self.among(0, &self.plan.main().key, keys);
+        self.select(&condition).await
+    }
+
+    /// The keys of the rows that reach a joined table's rows, given that table's side of the join.
+    pub async fn owners(&mut self, join: usize, values: &[String]) -> Result<Vec<String>> {
+        let Some((parent, columns)) = &self.plan.tables[join + 1].parent else { return Ok(Vec::new()) };
+        let head =
+            format!("SELECT {} FROM {}", self.plan.key_texts(0).join(", "), self.plan.path_to(*parent));
+        let mut owners = Vec::new();
+        for values in values.chunks(keys_per_statement(columns.len())) {
+            let sql = format!("{head} WHERE {}", self.among(*parent, columns, values));
+            let grid = self.server.run(&sql).await?;
+            owners.extend(
+                (0..grid.len()).filter_map(|row| key_at(&grid, row, grid.width()).map(Cow::into_owned)),
+            );
+        }
+        Ok(owners)
+    }
+
+    /// The next page of the whole table, or `None` at its end. Pages are ranges in the database's own
+    /// order of keys, so together they cover every row once, whatever the collation.
+    pub async fn scan(&mut self, scan: &mut Scan) -> Result<Option<Vec<Rows>>> {
+        if scan.is_done {
+            return Ok(None);
+        }
+        let (dialect, names) = (self.plan.dialect, self.plan.names(0, &self.plan.main().key));
+        let mut range: Vec<String> = names.iter().map(|name| format!("{name} IS NOT NULL")).collect();
+        range.extend(scan.after.iter().map(|after| predicate::beyond(dialect, &names, ">", after)));
+        scan.after = self.page_end(&range.join(" AND ")).await?;
+        range.extend(scan.after.iter().map(|end| predicate::beyond(dialect, &names, "<=", end)));
+        let mut page = self.select(&range.join(" AND ")).await?;
+        if scan.after.is_none() {
+            scan.is_done = true;
+            page.extend(self.keyless().await?);
+        }
+        Ok(Some(page))
+    }
+
+    async fn page_end(&mut self, range: &str) -> Result<Option<Vec<String>>> {
+        let (plan, key) = (&self.plan, &self.plan.main().key);
+        let names = plan.names(0, key);
+        let exact: Option<Vec<String>> = names.iter().map(|name| plan.dialect.exact_literal(name)).collect();
+        let selected = exact.clone().unwrap_or_else(|| plan.key_texts(0)).join(", ");
+        let (table, order, skip) = (plan.unfiltered(0), names.join(", "), self.page_rows - 1);
+        let sql =
+            format!("SELECT {selected} FROM {table} WHERE {range} ORDER BY {order} LIMIT 1 OFFSET {skip}");
+        let grid = self.server.run(&sql).await?;
+        if grid.is_empty() {
+            return Ok(None);
+        }
+        let literal = |(at, column)| match exact {
+            Some(_) => Some(grid.text(0, at).to_owned()),
+            None => plan.dialect.literals(column, grid.text(0, at)).pop(),
+        };
+        let bound: Option<Vec<String>> = key.iter().enumerate().map(literal).collect();
+        let changed =
+            || Fault::outage("the key's type changed during a scan").at(server::place(&self.source));
+        bound.map(Some).ok_or_else(changed)
+    }
+
+    /// Rows with no key cannot be followed. They are reported together.
+    async fn keyless(&mut self) -> Result<Option<Rows>> {
+        let nullable = self.plan.main().key.iter().filter(|column| column.nullable);
+        let missing = nullable.map(|column| format!("{} IS NULL", self.plan.name(0, column))).join(" OR ");
+        if missing.is_empty() {
+            return Ok(None);
+        }
+        let count = self
+            .server
+            .run(&format!("SELECT count(*) FROM {} WHERE {missing}", self.plan.unfiltered(0)))
+            .await?;
+        let rejected = Rejected {
+            key: String::new(),
+            reason: format!("{} rows have NULL in their key", count.text(0, 0)),
+            remedy: "Give each of them a key".to_owned(),
+            raw: Vec::new(),
+        };
+        Ok((count.text(0, 0) != "0").then(|| Rows { rejected: vec![rejected], ..Rows::new(&self.source) }))
+    }
+
+    fn among(&self, table: usize, columns: &[Column], keys: &[String]) -> String {
+        let literals = keys.iter().flat_map(|key| predicate::literals(self.plan.dialect, columns, key));
+        predicate::among(&self.plan.names(table, columns), literals)
+    }
+
+    async fn select(&mut self, condition: &str) -> Result<Vec<Rows>> {
+        let grid = self.server.run(&[&self.select.0, condition, &self.select.1].concat()).await?;
+        if let Some(row_bytes) = grid.bytes().checked_div(grid.len()) {
+            self.page_rows = (PAGE_BYTES / row_bytes).clamp(8, PAGE_ROWS).min(self.page_rows * 8);
+        }
+        Ok(self.mapped(&grid))
+    }
+
+    fn mapped(&self, grid: &Grid) -> Vec<Rows> {
+        let (source, key_width) = (&self.source, self.plan.main().key.len());
+        let (mut batches, mut batch) = (Vec::new(), Rows::new(source));
+        let (mut values, mut previous) = (Vec::new(), None);
+        for row in 0..grid.len() {
+            // Where a join gives several rows, the preferred one comes first.
+            let Some(key) = key_at(grid, row, key_width).filter(|key| previous.as_ref() != Some(key)) else {
+                continue;
+            };
+            let mut cells = grid.row(row).skip(key_width);
+            let backref = self.plan.backref.as_ref().map(|_| mapping::backref(cells.next().flatten()));
+            let stamp =
+                self.plan.main().audit.as_ref().map(|_| {
+                    cells.next().flatten().and_then(|text| stamp::parse(text, &self.zone)).unwrap_or(0)
+                });
+            values.clear();
+            for field in &source.fields {
+                values.push(mapping::value(field, &source.nulls, cells.by_ref().take(field.inputs.len())));
+            }
+            if batch.push(source, &key, &values) {
+                batch.backrefs.extend(backref);
+                batch.stamps.extend(stamp);
+            }
+            if batch.is_full() {
+                batches.push(std::mem::replace(&mut batch, Rows::new(source)));
+            }
+            previous = Some(key);
+        }
+        if batch.keys().next().is_some() {
+            batches.push(batch);
+        }
+        batches
+    }
+}
+
+/// Selects the key, the back-reference, the audit column, and then each field's inputs.
+fn select(plan: &Plan) -> (String, String) {
+    let (dialect, mut selected) = (plan.dialect, plan.key_texts(0));
+    selected
+        .extend(plan.backref.iter().map(|column| dialect.value_text(&plan.name(0, column), Some(column))));
+    selected.extend(plan.main().audit.iter().map(|column| dialect.stamp_text(&plan.name(0, column), column)));
+    selected.extend(plan.inputs.iter().cloned());
+    let mut tail = plan.outer_filter.as_ref().map(|filter| format!(" AND ({filter}\n)")).unwrap_or_default();
+    let preference = plan.preference();
+    if !preference.is_empty() {
+        tail +=
+            &format!(" ORDER BY {}, {}", plan.names(0, &plan.main().key).join(", "), preference.join(", "));
+    }
+    (format!("SELECT {} FROM {} WHERE ", selected.join(", "), plan.from()), tail)
+}
+
+/// The key in a row's first columns, or `None` if part of it is NULL.
+pub(crate) fn key_at(grid: &Grid, row: usize, columns: usize) -> Option<Cow<'_, str>> {
+    if columns == 1 {
+        return grid.get(row, 0).map(Cow::Borrowed);
+    }
+    let parts: Vec<&str> = grid.row(row).take(columns).collect::<Option<_>>()?;
+    Some(Cow::Owned(key::join(&parts).into_owned()))
+}

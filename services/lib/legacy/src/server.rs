@@ -1,0 +1,132 @@
+//! What each kind of database must provide. Everything else is written once, on top of this.
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use onefold_model::{Database, Grid, Micros, Result, Source};
+
+use crate::plan::Plan;
+use crate::shape::{Column, Shape};
+use crate::{mysql, postgres, sqlite};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Such a connection gives way at once when it meets a lock.
+    Write,
+}
+
+pub fn place(source: &Source) -> String {
+    format!("source {} at {}", source.name, source.table.database)
+}
+
+pub async fn connect(source: &Source, access: Access) -> Result<Box<dyn Server>> {
+    let place = place(source);
+    Ok(match &source.table.database {
+        Database::Postgres(url) => Box::new(postgres::Postgres::connect(url, place, access).await?),
+        Database::Mysql(url) => Box::new(mysql::Mysql::connect(url, place, access).await?),
+        Database::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, place, access).await?),
+    })
+}
+
+/// One connection. After an outage, or a cancelled call, drop it.
+#[async_trait]
+pub trait Server: Send {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    /// Runs one or more statements, and gives their rows as text.
+    async fn run(&mut self, sql: &str) -> Result<Grid>;
+
+    /// `None` if there is no such table.
+    async fn describe(&mut self, table: &str) -> Result<Option<Shape>>;
+
+    async fn table_names(&mut self) -> Result<Grid>;
+
+    /// The zone in which the server's sessions write local times.
+    async fn zone(&mut self) -> Result<TimeZone>;
+
+    async fn activity(&mut self) -> Result<Activity>;
+
+    /// Sets back-references in one short transaction, and touches no row that is right already.
+    async fn write(&mut self, plan: &Plan, rows: &[Assignment]) -> Result<()>;
+}
+
+/// One row's key and the value for its back-reference, as SQL literals.
+pub struct Assignment {
+    pub key: Vec<String>,
+    pub id: String,
+}
+
+/// What an audit poll must know about the work that is under way on a server.
+pub struct Activity {
+    pub now: Micros,
+    /// The same as last time only if nothing was committed in between.
+    pub commits: Option<String>,
+    pub open: Open,
+}
+
+pub enum Open {
+    Seen(Vec<OpenWork>),
+    /// The server's list was out of date this time.
+    Stale,
+    /// This login may not see it.
+    Hidden,
+}
+
+/// Work that may yet commit rows with old stamps.
+#[derive(Debug, Clone, PartialEq)]
+pub struct OpenWork {
+    pub session: String,
+    /// `None` for a statement that is running but has not begun its transaction.
+    pub transaction: Option<String>,
+    pub started: Option<Micros>,
+}
+
+pub trait Dialect: Sync {
+    fn quote(&self, name: &str) -> String {
+        onefold_sql::quoted(name)
+    }
+
+    /// An expression whose result is `expression`'s as text. `column` is given if it is a plain column.
+    fn value_text(&self, expression: &str, column: Option<&Column>) -> String;
+
+    /// The same for a key, whose text must lead back to the row through `literals`.
+    fn key_text(&self, expression: &str, column: &Column) -> String {
+        self.value_text(expression, Some(column))
+    }
+
+    /// Each value of the column's type that `key_text` would turn into this text. Users' text only
+    /// ever enters a statement through here.
+    fn literals(&self, column: &Column, text: &str) -> Vec<String>;
+
+    /// An expression whose result is a literal for the value, where `literals` can give several.
+    fn exact_literal(&self, _expression: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether `(a, b) > (1, 2)` uses an index.
+    fn compares_rows(&self) -> bool {
+        true
+    }
+
+    /// What to select for `stamp::parse`.
+    fn stamp_text(&self, expression: &str, column: &Column) -> String {
+        self.value_text(expression, Some(column))
+    }
+
+    /// A condition that holds for stamps from `since` on, or `None` if the column holds no times.
+    fn stamped_since(&self, expression: &str, column: &Column, since: &jiff::Zoned) -> Option<String>;
+
+    /// The clause that selects only rows which nobody has locked, if there is one.
+    fn skip_locked(&self) -> Option<&'static str> {
+        Some("FOR UPDATE SKIP LOCKED")
+    }
+
+    fn table(&self, shape: &Shape) -> String {
+        [&shape.schema, &shape.name]
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(|name| self.quote(name))
+            .join(".")
+    }
+}
