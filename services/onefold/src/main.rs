@@ -1,1 +1,61 @@
-fn main() {}
+//! The `onefold` binary: the command line, and the wiring of the services.
+
+mod cli;
+mod logs;
+mod profile;
+mod services;
+mod status;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use cli::{Cli, Command};
+use onefold_model::Config;
+use onefold_store::Store;
+use services::Services;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logs::start(cli.log_format);
+    match dispatch(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("onefold: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    let config = || Config::load(&cli.config);
+    match cli.command {
+        Command::Demo(args) => block_on(args.run()),
+        Command::Run { once, no_write } => block_on(Services::new(config()?).run_all(once, no_write)),
+        Command::Agent { sources } => block_on(Services::new(config()?).run_agents(&sources)),
+        Command::Transformer { entities } => block_on(Services::new(config()?).run_transformers(&entities)),
+        Command::Subscriber { sources } => block_on(Services::new(config()?).run_subscribers(&sources)),
+        Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),
+        Command::Resync { sources } => block_on(wait::resync(&config()?, &sources)),
+        Command::Status { json } => {
+            let config = config()?;
+            block_on(status::command(&config, &Store::new(config.store.clone()), json))
+        }
+        Command::Clean(args) => args.run(),
+        Command::Profile(args) if profile::is_file(&args, &cli.config) => args.run(),
+        Command::Profile(args) => block_on(profile::source(&config()?, &args)),
+        Command::Dedupe(args) => args.run(),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // Nothing that is still running has been committed, so a long resolve need not be waited for.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}

@@ -1,0 +1,82 @@
+//! The commands and their options.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+use crate::logs::LogFormat;
+
+/// Consolidates duplicated records from legacy databases into a golden store, and writes the ids back.
+#[derive(Parser)]
+#[command(name = "onefold", version)]
+pub struct Cli {
+    /// The config file
+    #[arg(long, global = true, value_name = "FILE", default_value = "onefold.toml", env = "ONEFOLD_CONFIG")]
+    pub config: PathBuf,
+
+    /// How logs are written to standard error. ONEFOLD_LOG sets their level
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", env = "ONEFOLD_LOG_FORMAT")]
+    pub log_format: LogFormat,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Consolidate a sample bank and mortgage lender, with no server
+    Demo(onefold_demo::DemoArgs),
+    /// Run all services in one process
+    Run {
+        /// Catch up, write back, and exit
+        #[arg(long)]
+        once: bool,
+        /// Rehearse: write nothing to any source
+        #[arg(long)]
+        no_write: bool,
+    },
+    /// Publish the changes of these sources, or of all
+    Agent {
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+    },
+    /// Keep the golden records of these entities, or of all
+    Transformer {
+        #[arg(value_name = "ENTITY")]
+        entities: Vec<String>,
+    },
+    /// Write golden ids back into these sources, or into all
+    Subscriber {
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+    },
+    /// Wait until all that the sources have committed is in the golden store and written back
+    Wait {
+        /// Give up, and exit 1, after this long
+        #[arg(long, default_value = "60s", value_parser = duration)]
+        timeout: Duration,
+    },
+    /// Show each source's state, lag, rows and parked items
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have the running agents compare these sources, or all, with the store now
+    Resync {
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+    },
+    /// Clean one value
+    Clean(onefold_dedupe::CleanArgs),
+    /// Describe each column of a file or a source
+    Profile(onefold_dedupe::ProfileArgs),
+    /// Find the duplicates in files, with no config or server
+    Dedupe(onefold_dedupe::DedupeArgs),
+}
+
+/// A bare number is in seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}

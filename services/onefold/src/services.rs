@@ -1,0 +1,155 @@
+//! Starts the long-running services, and stops them on a signal.
+//!
+//! Stopping is simply dropping them: an open transaction rolls back, its batches stay unacknowledged,
+//! and the leases end with their connections.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use onefold_bus::{Bus, InProcess, RabbitMq};
+use onefold_model::{Config, Fault, Source};
+use onefold_runtime::{Retry, unless_away};
+use onefold_store::{Role, Store};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tracing::{Instrument, error_span};
+
+type Tasks = JoinSet<Result<Infallible, Fault>>;
+
+pub struct Services {
+    config: Arc<Config>,
+    store: Store,
+    bus: Arc<dyn Bus>,
+}
+
+/// The named sources, or all of them.
+pub fn chosen_sources<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a Source>> {
+    names.iter().try_for_each(|name| config.source(name).map(drop))?;
+    Ok(config.sources.iter().filter(|source| names.is_empty() || names.contains(&source.name)).collect())
+}
+
+impl Services {
+    pub fn new(config: Config) -> Self {
+        let bus: Arc<dyn Bus> = match config.brokers.is_empty() {
+            true => Arc::new(InProcess::default()),
+            false => Arc::new(RabbitMq::new(config.brokers.clone())),
+        };
+        Self { store: Store::new(config.store.clone()), config: Arc::new(config), bus }
+    }
+
+    pub async fn run_all(mut self, once: bool, no_write: bool) -> Result<()> {
+        if no_write {
+            Arc::make_mut(&mut self.config).sources.iter_mut().for_each(|source| source.table.backref = None);
+        }
+        let start = || {
+            let mut tasks = Tasks::new();
+            self.config.entities.iter().for_each(|entity| self.transformer(&mut tasks, &entity.name));
+            self.config.sources.iter().for_each(|source| self.agent(&mut tasks, source));
+            self.config.sources.iter().for_each(|source| self.subscriber(&mut tasks, source));
+            first_failure(tasks)
+        };
+        let services = async {
+            match self.bus.is_shared() {
+                true => start().await,
+                // Two processes cannot share out the roles over a bus that only one of them can hear.
+                false => self.store.serve(Role::Loop, &Retry::default(), |_| start()).await,
+            }
+        };
+        let caught_up = async {
+            if !once {
+                std::future::pending::<()>().await;
+            }
+            crate::wait::until_quiet(&self.config, &self.store).await
+        };
+        tokio::select! {
+            outcome = self.until_signal(services) => match outcome {
+                Ok(()) if once => bail!("stopped before it had caught up"),
+                outcome => outcome,
+            },
+            outcome = caught_up => Ok(outcome?),
+        }
+    }
+
+    pub async fn run_agents(self, names: &[String]) -> Result<()> {
+        let mut tasks = self.alone("agent")?;
+        chosen_sources(&self.config, names)?.into_iter().for_each(|source| self.agent(&mut tasks, source));
+        self.until_signal(first_failure(tasks)).await
+    }
+
+    pub async fn run_transformers(self, names: &[String]) -> Result<()> {
+        let mut tasks = self.alone("transformer")?;
+        names.iter().try_for_each(|name| self.config.entity(name).map(drop))?;
+        for entity in
+            self.config.entities.iter().filter(|entity| names.is_empty() || names.contains(&entity.name))
+        {
+            self.transformer(&mut tasks, &entity.name);
+        }
+        self.until_signal(first_failure(tasks)).await
+    }
+
+    pub async fn run_subscribers(self, names: &[String]) -> Result<()> {
+        let mut tasks = self.alone("subscriber")?;
+        chosen_sources(&self.config, names)?
+            .into_iter()
+            .for_each(|source| self.subscriber(&mut tasks, source));
+        if tasks.is_empty() {
+            tracing::warn!("there is nothing to write back: none of these sources has a `backref`");
+        }
+        self.until_signal(first_failure(tasks)).await
+    }
+
+    fn alone(&self, service: &str) -> Result<Tasks> {
+        if !self.bus.is_shared() {
+            bail!(
+                "`onefold {service}` needs a broker to reach the other services. Add broker = \"amqp://...\" \
+                 to the config, or run them all in one process with `onefold run`"
+            );
+        }
+        Ok(Tasks::new())
+    }
+
+    fn agent(&self, tasks: &mut Tasks, source: &Source) {
+        let run = onefold_agent::run(source.clone(), self.store.clone(), self.bus.clone());
+        tasks.spawn(run.instrument(error_span!("agent", source = %source.name)));
+    }
+
+    fn transformer(&self, tasks: &mut Tasks, entity: &str) {
+        let (config, name, store, bus) =
+            (self.config.clone(), entity.to_owned(), self.store.clone(), self.bus.clone());
+        let run = async move { onefold_transformer::run(&config, &name, store, bus).await };
+        tasks.spawn(run.instrument(error_span!("transformer", %entity)));
+    }
+
+    fn subscriber(&self, tasks: &mut Tasks, source: &Source) {
+        if source.table.backref.is_some() {
+            let run = onefold_subscriber::run(source.clone(), self.store.clone(), self.bus.clone());
+            tasks.spawn(run.instrument(error_span!("subscriber", source = %source.name)));
+        }
+    }
+
+    async fn until_signal(&self, services: impl Future<Output = Result<Infallible, Fault>>) -> Result<()> {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // A wrong broker password is named at once, even while another server is being waited for.
+        let broker = async {
+            unless_away(self.bus.publisher(&[]).await)?;
+            std::future::pending::<Result<Infallible, Fault>>().await
+        };
+        tokio::select! {
+            Err(fault) = services => return Err(fault.into()),
+            Err(fault) = broker => return Err(fault.into()),
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        Ok(())
+    }
+}
+
+async fn first_failure(mut tasks: Tasks) -> Result<Infallible, Fault> {
+    match tasks.join_next().await {
+        Some(outcome) => outcome.map_err(|panic| Fault::setup(format!("a service broke down: {panic}")))?,
+        None => std::future::pending().await,
+    }
+}

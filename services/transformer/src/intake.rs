@@ -1,0 +1,144 @@
+//! Decides which batches count, and stages their rows.
+//!
+//! Only the next batch of a source's current epoch is taken. An older one is a repeat, or comes from
+//! an agent that has been replaced. After a gap the epoch is ended, and its agent starts again from
+//! the position that was committed.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use onefold_bus::Delivery;
+use onefold_model::{GoldenId, Grid};
+use onefold_proto::{ChangeBatch, Message, Rows};
+use onefold_resolve::RecordId;
+use onefold_store::{Parked, Progress, Stage};
+
+use crate::memory::Memory;
+use crate::settings::arrange;
+
+pub struct Intake {
+    pub progress: BTreeMap<String, Progress>,
+    pub staged: Staged,
+    pub parked: Vec<Parked>,
+    pub answers: Vec<i64>,
+    pub heard_first_load: bool,
+}
+
+/// What the resolver has been told since the last commit.
+#[derive(Default)]
+pub struct Staged {
+    /// Records whose values changed, and whether each is new.
+    pub written: HashMap<RecordId, bool>,
+    /// Keys that were deleted, though some may have come back.
+    pub removed: Vec<(usize, String)>,
+    /// The ids that rows were seen to hold.
+    pub backrefs: HashMap<RecordId, GoldenId>,
+}
+
+/// A batch with its rows checked.
+fn decode(body: &[u8]) -> Option<(ChangeBatch, Rows, Grid)> {
+    let mut batch =
+        ChangeBatch::decode(body).ok().filter(|batch| !batch.source.is_empty() && batch.sequence > 0)?;
+    let mut rows = batch.rows.take().unwrap_or_default();
+    let grid = Grid::from_lengths(1 + rows.fields.len(), std::mem::take(&mut rows.text), &rows.lengths)?;
+    let is_key = |key: &str| key.len() <= onefold_model::limits::KEY_BYTES && !key.contains('\0');
+    let is_sound =
+        !batch.position.contains('\0') && (0..grid.len()).all(|row| grid.get(row, 0).is_some_and(is_key));
+    is_sound.then_some((batch, rows, grid))
+}
+
+impl Intake {
+    pub fn new(progress: BTreeMap<String, Progress>) -> Self {
+        Self {
+            progress,
+            staged: Staged::default(),
+            parked: Vec::new(),
+            answers: Vec::new(),
+            heard_first_load: false,
+        }
+    }
+
+    pub fn accept(&mut self, memory: &mut Memory, delivery: Delivery) {
+        let Some((batch, rows, grid)) = decode(&delivery.body) else { return self.park_message(delivery) };
+        // A source that this config lacks is left for a transformer that has it, which will see a gap.
+        let source = memory.settings.sources.iter().position(|source| source.name == batch.source);
+        let (Some(source), Some(progress)) = (source, self.progress.get_mut(&batch.source)) else { return };
+        if batch.epoch != progress.epoch || batch.sequence <= progress.sequence {
+            return;
+        }
+        if batch.sequence > progress.sequence + 1 {
+            tracing::warn!(source = batch.source, "a batch is missing; its agent will go back for it");
+            *progress = progress.disowned();
+            return;
+        }
+        self.heard_first_load |= !progress.loaded;
+        let before = memory.resolver.len() as i64;
+        self.staged.add(memory, source, &batch, &rows, &grid);
+        progress.records += memory.resolver.len() as i64 - before;
+        (progress.sequence, progress.position) = (batch.sequence, batch.position);
+        progress.loaded |= batch.loaded;
+        self.answers.extend(batch.answers);
+        self.parked.extend(batch.rejected.into_iter().map(|row| Parked {
+            source: batch.source.clone(),
+            stage: Stage::Read,
+            key: row.key,
+            reason: row.reason,
+            remedy: row.remedy,
+            raw: row.raw,
+        }));
+    }
+
+    fn park_message(&mut self, delivery: Delivery) {
+        self.parked.push(Parked {
+            source: delivery.routing_key.rsplit('.').next().unwrap_or_default().to_owned(),
+            stage: Stage::Message,
+            key: String::new(),
+            reason: "the message is not a ChangeBatch".to_owned(),
+            remedy: "Find the program that publishes it to onefold.changes".to_owned(),
+            raw: delivery.body.into(),
+        });
+    }
+}
+
+impl Staged {
+    fn add(&mut self, memory: &mut Memory, source: usize, batch: &ChangeBatch, rows: &Rows, grid: &Grid) {
+        let Memory { resolver, settings, is_resolved, .. } = memory;
+        for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {
+            self.backrefs.extend(resolver.find(source, key).map(|record| (record, id)));
+        }
+        let (places, mut values) = (settings.places_of(&rows.fields), vec![None; settings.field_names.len()]);
+        for row in 0..grid.len() {
+            let key = grid.text(row, 0);
+            arrange(&mut values, &places, grid.row(row).skip(1));
+            // A stamp from the future would win for ever. An edit is dated by when it was seen, since
+            // not every application stamps what it changes.
+            let stamp = rows.stamps.get(row).copied().filter(|&stamp| stamp != 0);
+            let at = match stamp {
+                _ if batch.first_load => stamp.filter(|&stamp| stamp <= batch.seen_at + CLOCK_SKEW),
+                Some(stamp) if resolver.find(source, key).is_none() => Some(stamp.min(batch.seen_at)),
+                _ => Some(batch.seen_at),
+            };
+            let before = resolver.len();
+            let (record, has_changed) =
+                resolver.put(source, key, &values, at.map(|at| at.min(batch.seen_at)));
+            let is_new = resolver.len() > before;
+            if has_changed || is_new {
+                self.written.entry(record).or_insert(is_new);
+            }
+            if let Some(&id) = rows.backrefs.get(row).filter(|_| *is_resolved) {
+                self.backrefs.insert(record, id);
+            }
+        }
+        for key in &batch.deleted {
+            if let Some(record) = resolver.find(source, key) {
+                self.written.remove(&record);
+                self.backrefs.remove(&record);
+                resolver.remove(source, key);
+                self.removed.push((source, key.clone()));
+            }
+        }
+    }
+}
+
+/// A stamp this far ahead may only be in another time zone. One further ahead is a placeholder.
+const CLOCK_SKEW: i64 = 26 * 3600 * 1_000_000;

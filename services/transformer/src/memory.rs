@@ -1,0 +1,169 @@
+//! What the transformer holds in memory, and how it is loaded from the store.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use onefold_model::{Fault, GoldenId, Micros, Result};
+use onefold_resolve::{Ghost, Link, Resolver, Retired, Source};
+use onefold_runtime::now;
+use onefold_store::{EntityState, Lease, Session, StoredLink, Version};
+use tokio::task::block_in_place;
+
+use crate::messages::Numbering;
+use crate::settings::{Settings, arrange};
+
+pub struct Memory {
+    pub settings: Arc<Settings>,
+    pub resolver: Resolver,
+    /// The config's sources, then those that only the store still knows. Their records stay.
+    pub sources: Vec<String>,
+    pub versions: HashMap<GoldenId, Version>,
+    pub goldens: i64,
+    /// False until the first load is resolved.
+    pub is_resolved: bool,
+    /// What the store holds follows an older config, and the next commit brings it up to date.
+    pub outdated: Option<Outdated>,
+    pub numbering: Numbering,
+    last_commit: Micros,
+}
+
+pub struct Outdated {
+    /// The stored records and ghosts hold other fields. These are the ghosts, with today's.
+    pub refielded: Option<Vec<Ghost>>,
+}
+
+fn link(stored: StoredLink) -> Link {
+    Link { id: stored.id, former: stored.former.to_vec() }
+}
+
+impl Memory {
+    pub async fn load(settings: Arc<Settings>, lease: &Lease) -> Result<Self> {
+        let (start, mut session) = (Instant::now(), lease.connect().await?);
+        let entity = &settings.entity.name.clone();
+        let stored = prepare(&mut session, &settings, lease).await?;
+        let mut sources: Vec<Source> = settings
+            .sources
+            .iter()
+            .map(|source| Source { name: source.name.clone(), region: source.region })
+            .collect();
+        for (name, progress) in session.progress(entity).await? {
+            if sources.iter().all(|source| source.name != name) {
+                if progress.records > 0 {
+                    tracing::warn!(
+                        source = name,
+                        "this source has left the config; its records stay as they were last read"
+                    );
+                }
+                sources.push(Source { name, region: settings.entity.region });
+            }
+        }
+        let last_message = session.backlogs(entity).await?.iter().map(|backlog| backlog.last).max();
+        let mut memory = Self {
+            resolver: Resolver::new(&settings.entity, &sources, &settings.dictionaries),
+            numbering: Numbering::new(last_message.unwrap_or(0).max(now()), sources.len()),
+            sources: sources.into_iter().map(|source| source.name).collect(),
+            versions: HashMap::default(),
+            goldens: 0,
+            is_resolved: stored.model.is_some(),
+            outdated: None,
+            last_commit: 0,
+            settings,
+        };
+        memory.restore(&mut session, &stored).await?;
+        tracing::info!(records = memory.resolver.len(), took = ?start.elapsed(), "ready");
+        Ok(memory)
+    }
+
+    async fn restore(&mut self, session: &mut Session, stored: &EntityState) -> Result<()> {
+        let Self { settings, resolver, sources, versions, goldens, .. } = self;
+        let (entity, width) = (&settings.entity.name, settings.field_names.len());
+        let places = settings.places_of(&stored.fields);
+        let index = |name: &str| sources.iter().position(|source| source == name);
+        let mut times = vec![None; width];
+        let records = session.each_record(entity, |record, stored_link| {
+            let mut values = vec![None; width];
+            arrange(&mut values, &places, record.values.iter().copied());
+            arrange(&mut times, &places, record.changed_at.iter().copied());
+            if let Some(source) = index(record.source) {
+                resolver.restore_record(source, record.key, &values, &times, stored_link.map(link));
+            }
+        });
+        records.await?;
+        let mut refielded = (stored.fields != settings.field_names).then(Vec::new);
+        let ghosts = session.each_ghost(entity, |ghost| {
+            let mut values = vec![None; width];
+            arrange(&mut values, &places, ghost.values.iter().cloned());
+            if let Some(source) = index(ghost.source) {
+                let ghost = Ghost { number: ghost.number, source, link: link(ghost.link), values };
+                resolver.restore_ghost(&ghost);
+                refielded.iter_mut().for_each(|ghosts| ghosts.push(ghost.clone()));
+            }
+        });
+        ghosts.await?;
+        let ids = session.each_id(entity, |id, version, into| {
+            versions.insert(id, version);
+            match version.digest {
+                Some(_) => *goldens += 1,
+                None => resolver.restore_retired(Retired { id, into }),
+            }
+        });
+        ids.await?;
+        let is_current = stored.settings == settings.hash;
+        let model = stored.model.as_deref().filter(|_| is_current).map(serde_json::from_str).transpose();
+        let model =
+            model.map_err(|cause| Fault::setup(format!("the stored model cannot be read: {cause}")))?;
+        block_in_place(|| resolver.restored(model, stored.next_id));
+        self.outdated = (!is_current).then_some(Outdated { refielded });
+        Ok(())
+    }
+
+    /// Later than the last one, whatever the clock does.
+    pub fn next_commit_time(&mut self) -> Micros {
+        self.last_commit = now().max(self.last_commit + 1);
+        self.last_commit
+    }
+
+    /// The next id, and the number of live ones.
+    pub fn totals(&self) -> (GoldenId, i64) {
+        (self.resolver.next_id(), self.goldens)
+    }
+
+    pub fn state(&self) -> Result<EntityState> {
+        let model = self.is_resolved.then(|| serde_json::to_string(self.resolver.model()));
+        Ok(EntityState {
+            fields: self.settings.field_names.clone(),
+            settings: self.settings.hash,
+            model: model.transpose().map_err(Fault::setup)?,
+            next_id: self.resolver.next_id(),
+        })
+    }
+}
+
+/// Makes the entity's tables, and gives its stored state.
+async fn prepare(session: &mut Session, settings: &Settings, lease: &Lease) -> Result<EntityState> {
+    let entity = &settings.entity.name;
+    session.begin().await?;
+    session.apply_layout(&settings.columns.layout).await?;
+    session.keep_backrefs_for(entity, &settings.written_sources().collect::<Vec<_>>()).await?;
+    let empty = EntityState {
+        fields: settings.field_names.clone(),
+        settings: settings.hash,
+        model: None,
+        next_id: 1,
+    };
+    let stored = session.entity_state(entity).await?;
+    match &stored {
+        None => session.save_entity_state(entity, &empty).await?,
+        // Agents may have sent the new fields already, to a transformer that did not know them.
+        Some(stored) if settings.field_names.iter().any(|name| !stored.fields.contains(name)) => {
+            for (source, progress) in session.lock_progress(entity).await? {
+                let afresh = onefold_store::Progress { position: String::new(), ..progress.disowned() };
+                session.save_progress(entity, &source, &afresh).await?;
+            }
+        }
+        Some(_) => {}
+    }
+    session.commit(lease).await?;
+    Ok(stored.unwrap_or(empty))
+}

@@ -1,0 +1,224 @@
+//! Resolves what was staged, and turns the result into the store's rows and the outbox's messages.
+
+use std::time::Instant;
+
+use foldhash::{HashMap, HashSet};
+use onefold_model::{GoldenId, content_hash};
+use onefold_resolve::{Ghost, Link, Outcome, RecordId, Resolver, Retired};
+use onefold_store::{Delta, StoredGhost, StoredLink, StoredRecord, Version};
+use tokio::sync::mpsc;
+
+use crate::intake::Staged;
+use crate::memory::Memory;
+use crate::messages::Messages;
+use crate::settings::Settings;
+
+/// Rows go to the store in pieces of about this many bytes.
+const DELTA_BYTES: usize = 2 << 20;
+
+/// Gives whether the entity's state must be saved too: its model or its config is new.
+pub fn changes(
+    memory: &mut Memory,
+    staged: &Staged,
+    may_resolve: bool,
+    delta: Delta,
+    sender: mpsc::Sender<Delta>,
+) -> bool {
+    let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
+    let trains = may_resolve && (!had_links || outdated.is_some() || has_doubled(memory));
+    let Memory { settings, resolver, sources, versions, goldens, numbering, .. } = memory;
+    let messages = Messages::new(settings, numbering);
+    let mut out = Output { settings, sources, versions, goldens, messages, delta, sender };
+
+    out.removals(resolver, staged);
+    if let Some(ghosts) = outdated.as_ref().and_then(|outdated| outdated.refielded.as_ref()) {
+        out.records(resolver, resolver.records().map(|record| (record, false)));
+        out.ghosts(&ghosts.iter().map(|ghost| ghost.number).collect::<Vec<_>>(), ghosts);
+        out.send();
+    } else {
+        let mut written: Vec<(RecordId, bool)> =
+            staged.written.iter().map(|(&record, &is_new)| (record, is_new)).collect();
+        written.sort_unstable();
+        out.records(resolver, written);
+    }
+    if may_resolve {
+        if trains || staged.written.len() > 1_000 {
+            // The store can take those while the resolver works.
+            out.send();
+        }
+        let outcome = resolve(resolver, trains);
+        out.ghosts(&outcome.ghosts_dropped, &outcome.ghosts_added);
+        match outdated {
+            Some(_) => out.goldens(resolver, resolver.golden_ids()),
+            None => out.goldens(resolver, outcome.touched.iter().copied()),
+        }
+        out.links(resolver, staged, &outcome.relinked, had_links);
+        out.retirements(&outcome.retired);
+    }
+    out.messages.close(&mut out.delta, true);
+    out.send();
+    memory.is_resolved |= may_resolve;
+    trains || outdated.is_some()
+}
+
+fn has_doubled(memory: &Memory) -> bool {
+    let trained_on = memory.resolver.model().trained_on();
+    memory.resolver.len() >= (2 * trained_on).max(1) && (trained_on == 0 || !memory.settings.entity.pin_model)
+}
+
+fn resolve(resolver: &mut Resolver, trains: bool) -> Outcome {
+    let start = Instant::now();
+    if trains {
+        let model = resolver.train();
+        resolver.set_model(model);
+    }
+    let outcome = resolver.resolve();
+    if trains {
+        tracing::info!(records = resolver.len(), took = ?start.elapsed(), "trained a model, and resolved every record");
+    }
+    if outcome.capped > 0 {
+        tracing::info!(blocks = outcome.capped, "some values are too common to find duplicates by");
+    }
+    outcome
+}
+
+fn stored(link: &Link) -> StoredLink<'_> {
+    StoredLink { id: link.id, former: &link.former }
+}
+
+struct Output<'a> {
+    settings: &'a Settings,
+    sources: &'a [String],
+    versions: &'a mut HashMap<GoldenId, Version>,
+    goldens: &'a mut i64,
+    messages: Messages<'a>,
+    delta: Delta,
+    sender: mpsc::Sender<Delta>,
+}
+
+impl Output<'_> {
+    fn send(&mut self) {
+        let next = self.delta.another();
+        // If the writer has failed, it holds the fault.
+        let _ = self.sender.blocking_send(std::mem::replace(&mut self.delta, next));
+    }
+
+    /// Between two items, where a delta may end.
+    fn pause(&mut self) {
+        self.messages.close(&mut self.delta, false);
+        if self.delta.size() >= DELTA_BYTES {
+            self.send();
+        }
+    }
+
+    fn removals(&mut self, resolver: &Resolver, staged: &Staged) {
+        for (source, key) in &staged.removed {
+            let name = &self.sources[*source];
+            self.delta.remove_record(name, key);
+            // A key that came back is the same record, and keeps its link.
+            if resolver.find(*source, key).is_none_or(|record| resolver.record(record).id().is_none()) {
+                self.delta.remove_link(name, key);
+                self.messages.link(name, key, None);
+            }
+            self.pause();
+        }
+    }
+
+    fn records(&mut self, resolver: &Resolver, records: impl IntoIterator<Item = (RecordId, bool)>) {
+        let names = &self.settings.field_names;
+        let (mut values, mut changed_at) = (Vec::new(), Vec::new());
+        for (record, is_new) in records {
+            let view = resolver.record(record);
+            let (source, key) = (&self.sources[view.source()], view.key());
+            values.clear();
+            values.extend((0..names.len()).map(|field| view.value(field)));
+            changed_at.clear();
+            changed_at.extend((0..names.len()).map(|field| view.changed_at(field)));
+            if !is_new {
+                self.delta.remove_record(source, key);
+            }
+            let hash = content_hash(names.iter().map(String::as_str).zip(values.iter().copied()));
+            self.delta
+                .add_record(&StoredRecord { source, key, values: &values, changed_at: &changed_at }, hash);
+            self.pause();
+        }
+    }
+
+    fn ghosts(&mut self, dropped: &[i64], added: &[Ghost]) {
+        dropped.iter().for_each(|&number| self.delta.remove_ghost(number));
+        for Ghost { number, source, link, values } in added {
+            self.delta.add_ghost(&StoredGhost {
+                number: *number,
+                source: &self.sources[*source],
+                link: stored(link),
+                values,
+            });
+            self.pause();
+        }
+    }
+
+    fn goldens(&mut self, resolver: &Resolver, ids: impl Iterator<Item = GoldenId>) {
+        let (columns, mut cells) = (&self.settings.columns, Vec::new());
+        for id in ids {
+            let Some(golden) = resolver.golden(id) else { continue };
+            let digest = columns.fill(&golden, &mut cells);
+            let version = self.versions.entry(id).or_insert(Version { number: 0, digest: None });
+            match version.digest.replace(digest) {
+                Some(earlier) if earlier == digest => continue,
+                Some(_) => self.delta.remove_golden(id),
+                None => {
+                    *self.goldens += 1;
+                    if version.number > 0 {
+                        self.delta.remove_retired(id);
+                    }
+                }
+            }
+            version.number += 1;
+            self.delta.add_golden(id, version.number, digest, &cells);
+            self.messages.record(id, version.number, columns.values(&cells));
+            self.pause();
+        }
+    }
+
+    /// A changed link is always written back, since an earlier id may still be on its way to the row.
+    fn links(&mut self, resolver: &Resolver, staged: &Staged, relinked: &[RecordId], had_links: bool) {
+        let mut relinked = relinked.to_vec();
+        relinked.sort_unstable();
+        let returned: HashSet<RecordId> =
+            staged.removed.iter().filter_map(|(source, key)| resolver.find(*source, key)).collect();
+        for &record in &relinked {
+            let view = resolver.record(record);
+            let Some(link) = view.link() else { continue };
+            let (source, key) = (&self.sources[view.source()], view.key());
+            if had_links && (staged.written.get(&record) != Some(&true) || returned.contains(&record)) {
+                self.delta.remove_link(source, key);
+            }
+            self.delta.add_link(source, key, stored(&link));
+            self.messages.link(source, key, Some(link.id));
+            self.messages.backref(view.source(), key, link.id);
+            self.pause();
+        }
+        for (&record, &seen) in &staged.backrefs {
+            let view = resolver.record(record);
+            if let Some(id) = view.id().filter(|&id| id != seen && relinked.binary_search(&record).is_err()) {
+                self.messages.backref(view.source(), view.key(), id);
+                self.pause();
+            }
+        }
+    }
+
+    fn retirements(&mut self, retired: &[Retired]) {
+        for &Retired { id, into } in retired {
+            let version = self.versions.entry(id).or_insert(Version { number: 1, digest: None });
+            if version.digest.take().is_some() {
+                self.delta.remove_golden(id);
+                *self.goldens -= 1;
+            } else {
+                self.delta.remove_retired(id);
+            }
+            self.delta.add_retired(id, into, version.number);
+            self.messages.retirement(id, into);
+            self.pause();
+        }
+    }
+}
