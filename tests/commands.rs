@@ -58,8 +58,9 @@ fn status_counts_each_sources_rows(mut world: World) {
     world.wait();
 
     let status: Value = serde_json::from_str(&world.onefold(&["status", "--json"]).succeeds()).unwrap();
+    let sources = status["sources"].as_array().unwrap();
     for (name, rows) in [("bank", 3), ("lender", 1)] {
-        let source = status.as_array().unwrap().iter().find(|source| source["source"] == name).unwrap();
+        let source = sources.iter().find(|source| source["source"] == name).unwrap();
         assert_eq!((&source["rows"], &source["parked"]), (&rows.into(), &0.into()), "{source}");
         assert!(source["state"].is_string(), "{source}");
     }
