@@ -186,7 +186,7 @@ impl Rows for Delimited {
                 return Err(Error::Truncated { line, how: "in the middle of a row" });
             }
             None if row.width() < columns => format!(
-                "has {} values, but the header has {columns}; add the missing ones, even if empty",
+                "has only {} of the header's {columns} values; add the missing ones, even if empty",
                 row.width()
             ),
             None => format!(

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use crate::error::NOT_TEXT;
 use crate::keyed::{self, DEEPEST, Record, Records};
 use crate::lines::Lines;
+use crate::row::is_padding;
 use crate::{Error, Malformed, Opened, Options};
 
 struct JsonLines(Lines);
@@ -24,7 +25,11 @@ impl Records for JsonLines {
             let mut values = Vec::new();
             let record = match flatten(raw, "", 0, &mut values) {
                 Ok(()) => Some(Ok(Record { line, values })),
-                Err(_) if raw.trim_ascii().is_empty() => None,
+                Err(_) if str::from_utf8(raw).is_ok_and(is_padding) => None,
+                Err(_) if line == 1 && raw.starts_with(b"[") => {
+                    let problem = "a JSON array, not JSON Lines; convert it with `jq -c '.[]'`".to_owned();
+                    return Err(Error::Unreadable { line, problem });
+                }
                 Err(error) if error.is_eof() && found.is_unterminated() => {
                     return Err(Error::Truncated { line, how: "in the middle of an object" });
                 }

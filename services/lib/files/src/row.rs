@@ -70,8 +70,7 @@ impl Row {
     }
 
     pub(crate) fn is_blank(&self) -> bool {
-        // Old programs end a file with Ctrl-Z.
-        self.text.chars().all(|letter| letter.is_whitespace() || letter == '\u{1a}')
+        is_padding(&self.text)
     }
 
     pub(crate) fn start(&mut self, line: u64) {
@@ -93,4 +92,12 @@ impl Row {
     pub(crate) fn resize(&mut self, width: usize) {
         self.ends.resize(width, self.text.len());
     }
+}
+
+/// Spaces, the Ctrl-Z that old programs end a file with, or the fence around text pasted from Markdown.
+pub(crate) fn is_padding(line: &str) -> bool {
+    let fence = line
+        .strip_prefix("```")
+        .is_some_and(|format| format.is_empty() || format.parse::<crate::Format>().is_ok());
+    fence || line.chars().all(|letter| letter.is_whitespace() || letter == '\u{1a}')
 }

@@ -48,6 +48,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "id,name,sum\n1,\"Korl, Edda\",\"1,5\"\n2,Piet,\n",
         "\u{feff}id;name;sum\r\n1;Korl, Edda;1,5\r\n2;Piet;",
         "id\tname\tsum\r1\tKorl, Edda\t1,5\r2\tPiet\t\r",
+        "```csv\nid;name;sum\n1;Korl, Edda;1,5\n2;Piet;\n```\n",
         "sep=^\nid^name^sum\n1^Korl, Edda^1,5\n2^Piet^\n",
         "Clients, as of May\n\nid;name;sum\n1;Korl, Edda;1,5\n\n  \n2;Piet;\n;;\n\u{1a}",
         "Exported;2024-05-01;\n;;\nid;name;sum\n1;Korl, Edda;1,5\n2;Piet;\n",

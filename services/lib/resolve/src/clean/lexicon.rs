@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use onefold_model::Region;
 use smallvec::SmallVec;
 
@@ -148,6 +148,8 @@ pub(super) struct WordList {
     /// Endings of compound words, and their standard form: ("str.", "straße").
     pub endings: Vec<(CompactString, CompactString)>,
     longest_key: usize,
+    /// The words of all phrases, so that most text needs no look-up of phrases.
+    phrase_words: HashSet<CompactString>,
 }
 
 impl WordList {
@@ -169,18 +171,32 @@ impl WordList {
 
     /// The longest listed phrase that `words` start with, and its number of words.
     pub fn leading(&self, words: &[&str], most: usize) -> Option<(&Entry, usize)> {
-        (1..=most.min(words.len())).rev().find_map(|count| Some((self.phrase(&words[..count])?, count)))
+        self.longest(words.first()?, most.min(words.len()), |count| &words[..count])
     }
 
     /// The longest listed phrase that `words` end with, and its number of words.
     pub fn trailing(&self, words: &[&str], most: usize) -> Option<(&Entry, usize)> {
-        let end = words.len();
-        (1..=most.min(end)).rev().find_map(|count| Some((self.phrase(&words[end - count..])?, count)))
+        self.longest(words.last()?, most.min(words.len()), |count| &words[words.len() - count..])
+    }
+
+    fn longest<'w>(
+        &self,
+        edge: &str,
+        most: usize,
+        run: impl Fn(usize) -> &'w [&'w str],
+    ) -> Option<(&Entry, usize)> {
+        let key = key(edge);
+        let may_be_in_phrase =
+            key.len() == 1 || edge.contains(['.', '-']) || self.phrase_words.contains(&key);
+        let phrase = || (2..=most).rev().find_map(|count| Some((self.phrase(run(count))?, count)));
+        may_be_in_phrase
+            .then(phrase)
+            .flatten()
+            .or_else(|| Some((self.get_key(&key).filter(|_| most > 0)?, 1)))
     }
 
     fn phrase(&self, words: &[&str]) -> Option<&Entry> {
         match words {
-            [word] => self.get(word),
             _ if words.iter().map(|word| word.len()).sum::<usize>() > self.longest_key + 8 => None,
             [first, .., last] if text::has_letter(first) && text::has_letter(last) => {
                 {
@@ -231,7 +247,10 @@ impl WordList {
         let new =
             || Entry { meanings: SmallVec::new(), doubtful: word.ends_with('?'), is_phrase: false, rank };
         let entry = self.entries.entry(key).or_insert_with(new);
-        entry.is_phrase |= word.trim_end_matches(['.', '?']).contains([' ', '.', '-']);
+        if word.trim_end_matches(['.', '?']).contains([' ', '.', '-']) {
+            entry.is_phrase = true;
+            self.phrase_words.extend(text::fold(word).split(' ').map(CompactString::from));
+        }
         if entry.rank == rank && !entry.meanings.iter().any(|known| known == meaning) {
             entry.meanings.push(meaning.into());
         }

@@ -90,6 +90,8 @@ impl<'a> Name<'a> {
         let mut words = Words::new();
         if text.bytes().all(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii()) {
             words.push(text);
+        } else if text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b' ') {
+            words.extend(text.split([' ']));
         } else {
             for piece in text.split([',', ';']) {
                 words.extend(without_asides(text::split_words(piece)));
@@ -212,7 +214,8 @@ fn without_asides(mut words: Words<'_>) -> Words<'_> {
 /// "J", "J.", "J.R." or "M. R.".
 fn are_initials(words: &[&str]) -> bool {
     let single = |piece: &str| piece.chars().count() <= 1;
-    words.iter().all(|word| *word != COMMA && word.split(['.', '-']).all(single))
+    let is_word = |word: &str| matches!(word.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b'A'..=u8::MAX, ..]);
+    words.iter().all(|word| !is_word(word) && *word != COMMA && word.split(['.', '-']).all(single))
 }
 
 fn is_particle(lexicon: &Lexicon, word: &str) -> bool {
@@ -325,7 +328,7 @@ fn family_first(lexicon: &Lexicon, words: &[&str]) -> Option<usize> {
 
 /// From -2 for a sure family name to 2 for a sure given name.
 fn givenness(lexicon: &Lexicon, word: &str) -> i32 {
-    let key = text::key(word.split('-').next().unwrap_or(word));
+    let key = text::key(word.split(['-']).next().unwrap_or(word));
     let given = lexicon.list(List::GivenNames).get_key(&key);
     let family =
         lexicon.list(List::FamilyNames).get_key(&key).filter(|entry| given.is_none() || !entry.is_foreign());

@@ -136,6 +136,8 @@ pub(super) fn tidy(raw: &str, kind: FieldType) -> Cow<'_, str> {
             _ if kind == FieldType::Text => tidied.push(letter),
             '’' | '‘' | '´' | 'ʼ' => tidied.push('\''),
             '‐'..='—' | '−' => tidied.push('-'),
+            // Full-width letters and digits, as East Asian keyboards type them.
+            '！'..='～' => tidied.extend(char::from_u32(u32::from(letter) - 0xfee0)),
             _ => tidied.push(letter),
         }
     }
