@@ -84,8 +84,9 @@ impl Folder {
         resolved: &Resolved,
         rejected: &[(usize, Malformed)],
     ) -> anyhow::Result<Written> {
-        let guarded_keys = self.write_links(resolved)?;
-        let cluster_sizes = self.write_golden(resolved)?;
+        // Side by side, so that one is formatted while the other waits for the disk.
+        let (links, golden) = rayon::join(|| self.write_links(resolved), || self.write_golden(resolved));
+        let (guarded_keys, cluster_sizes) = (links?, golden?);
         self.write_review(resolved)?;
         if !rejected.is_empty() {
             self.write_table(

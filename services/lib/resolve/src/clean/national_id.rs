@@ -21,10 +21,7 @@ pub(super) fn clean(region: Region, text: &str) -> Cleaned {
             birth_number(code.trim_start_matches("RČ").trim_start_matches("RC"), is_digits(&text))
         }
         Region::Fi => finnish(&text, &code),
-        Region::De if is_digits(&code) && code.len() == 11 && !code.starts_with('0') => {
-            Cleaned::checked(code.as_str(), passes_mod_11_10(&code))
-        }
-        Region::De => Cleaned::invalid(code, "a tax id has 11 digits"),
+        Region::De => german(&code),
         Region::Gb => british(&code),
         Region::Us => social_security_number(&code, is_digits(&text)),
         Region::Au => australian(&code),
@@ -106,6 +103,18 @@ fn finnish(text: &str, code: &str) -> Cleaned {
         date.bytes().chain(end[..3].bytes()).fold(0, |number, digit| number * 10 + usize::from(digit - b'0'));
     let sex = if digit_at(end, 2) % 2 == 1 { Sex::Male } else { Sex::Female };
     with_holder(Cleaned::checked(value, CHECKS[number % 31] == end.as_bytes()[3]), born, sex)
+}
+
+/// A tax id. Of its first ten digits, exactly one occurs two or three times.
+fn german(code: &str) -> Cleaned {
+    if !is_digits(code) || code.len() != 11 {
+        return Cleaned::invalid(code, "a tax id has 11 digits");
+    }
+    let mut repeats = ('0'..='9').map(|digit| code[..10].matches(digit).count()).filter(|&count| count > 1);
+    match (repeats.next(), repeats.next()) {
+        (Some(2 | 3), None) if !code.starts_with('0') => Cleaned::checked(code, passes_mod_11_10(code)),
+        _ => Cleaned::invalid(code, "no such tax id is issued"),
+    }
 }
 
 /// An NHS number, or a National Insurance number, which has no checksum.

@@ -76,7 +76,9 @@ fn read(region: Region, text: &str) -> Cleaned {
 fn as_national(region: Region, text: &str, digits: &str) -> Option<CompactString> {
     let country_code = PHONE_NUMBER_UTIL.get_country_code_for_region(country(region)?)?;
     let mut value = e164(country_code, "");
-    let has_prefix = digits.starts_with(['0', '1']) || digits.starts_with(&value[1..]);
+    // Finland also dials abroad with 99.
+    let dials_out = digits.starts_with(['0', '1']) || (region == Region::Fi && digits.starts_with("99"));
+    let has_prefix = dials_out || digits.starts_with(&value[1..]);
     if has_prefix || !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b' ' | b'-' | b'.' | b'(' | b')'))
     {
         return None;
@@ -112,5 +114,30 @@ fn judge(number: &PhoneNumber, digits: CompactString) -> Cleaned {
             .with_parts(FieldType::Phone, &[number.extension()]),
         Ok(NumberLengthType::IsPossibleLocalOnly) => Cleaned::invalid(digits, "has no area code"),
         Err(_) => Cleaned::invalid(digits, "too short or too long for its country"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cut_agrees_with_the_parser() {
+        let mut taken = 0;
+        for (&region, seed) in
+            Region::ALL.iter().flat_map(|region| (1..400_u64).map(move |seed| (region, seed)))
+        {
+            let digits = &seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_string()[2..8 + seed as usize % 7];
+            if let Some(value) = as_national(region, digits, digits) {
+                let parsed = PHONE_NUMBER_UTIL.parse(digits, country(region)).unwrap();
+                assert_eq!(
+                    judge(&parsed, digits.into()),
+                    Cleaned::valid(value).with_parts(FieldType::Phone, &[""]),
+                    "{region} {digits}"
+                );
+                taken += 1;
+            }
+        }
+        assert!(taken > 500);
     }
 }
