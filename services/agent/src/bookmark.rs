@@ -1,6 +1,6 @@
 //! What an agent keeps in the store to resume from.
 
-use onefold_model::Source;
+use onefold_model::TableSource;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Bookmark {
 
 impl Bookmark {
     /// A bookmark made under another config is worth nothing.
-    pub fn resume(stored: &str, source: &Source) -> Self {
+    pub fn resume(stored: &str, source: &TableSource) -> Self {
         let config = source.fingerprint();
         let stored = serde_json::from_str::<Self>(stored).ok().filter(|stored| stored.config == config);
         stored.unwrap_or(Self { config, detector: String::new(), owes_sweep: true, is_loading: true })

@@ -37,7 +37,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(source: &Source, route: Route, publisher: Box<dyn Publisher>, start: &Progress) -> Self {
+    pub fn new<O>(source: &Source<O>, route: Route, publisher: Box<dyn Publisher>, start: &Progress) -> Self {
         Self {
             source: source.name.clone(),
             fields: source.fields.iter().map(|mapping| mapping.field.clone()).collect(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use onefold_bus::{Bus, Route};
 use onefold_legacy::{Detected, Detector, Reader, Scan, detector};
-use onefold_model::{Micros, Result, Source};
+use onefold_model::{Micros, Result, TableSource};
 use onefold_proto::ChangeBatch;
 use onefold_runtime::{Retry, now};
 use onefold_store::{Lease, Session};
@@ -23,7 +23,7 @@ use crate::sweep::{Finding, Sweep};
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Follower<'a> {
-    source: &'a Source,
+    source: &'a TableSource,
     lease: &'a Lease,
     store: Session,
     reader: Reader,
@@ -37,7 +37,7 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub async fn start(source: &'a Source, bus: &dyn Bus, lease: &'a Lease) -> Result<Self> {
+    pub async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &'a Lease) -> Result<Self> {
         let reader = Reader::open(source).await?;
         let route = Route::changes(&source.entity, &source.name);
         let publisher = bus.publisher(std::slice::from_ref(&route)).await?;
@@ -74,7 +74,7 @@ impl<'a> Follower<'a> {
             self.publish(first).await?;
         }
         retry.succeeded();
-        tracing::info!(capture = %self.source.table.capture, "following");
+        tracing::info!(capture = %self.source.origin.capture, "following");
         let mut next_check = Instant::now() + CHECK_EVERY;
         loop {
             self.settle().await?;

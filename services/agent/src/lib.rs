@@ -13,12 +13,18 @@ use std::sync::Arc;
 use follower::Follower;
 use onefold_bus::Bus;
 use onefold_legacy::Reader;
-use onefold_model::{Result, Source};
+use onefold_model::{Origin, Result, Source, TableSource};
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Lease, Role, Store};
 
 /// Follows one source for ever. It returns only a mistake in the set-up.
 pub async fn run(source: Source, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
+    match &source.origin {
+        Origin::Table(table) => follow_table(source.with_origin(table.clone()), store, bus).await,
+    }
+}
+
+async fn follow_table(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     unless_away(Reader::open(&source).await)?;
     let (source, bus, retry) = (&source, bus.as_ref(), &Retry::default());
     let attempt = |lease: Lease| async move { Follower::start(source, bus, &lease).await?.run(retry).await };

@@ -8,7 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use onefold_legacy::{Reader, Rows, Scan};
-use onefold_model::{Fault, Result, Source, content_hash};
+use onefold_model::{Fault, Result, TableSource, content_hash};
 use onefold_store::{Lease, Session};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -41,7 +41,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// `after` is the number of the agent's last batch.
-    pub fn start(source: Source, lease: Lease, after: i64, pace: Pace) -> Self {
+    pub fn start(source: TableSource, lease: Lease, after: i64, pace: Pace) -> Self {
         let (sender, findings) = mpsc::channel(2);
         let mut task = JoinSet::new();
         let work = async move {
@@ -60,14 +60,20 @@ impl Sweep {
 
 type Sender = mpsc::Sender<Result<Finding>>;
 
-async fn sweep(source: &Source, lease: &Lease, after: i64, pace: Pace, sender: &Sender) -> Result<Duration> {
+async fn sweep(
+    source: &TableSource,
+    lease: &Lease,
+    after: i64,
+    pace: Pace,
+    sender: &Sender,
+) -> Result<Duration> {
     let connecting = Instant::now();
     let (mut store, mut reader) = (lease.connect().await?, Reader::open(source).await?);
     let mut cost = connecting.elapsed();
     let records = wait_for_commit(&mut store, source, after).await?;
     // Ids that are still on their way would all look wrong, and be sent a second time.
     let checks_ids =
-        source.table.backref.is_some() && (write_back_ends(&mut store, source).await? || pace == Pace::Full);
+        source.origin.backref.is_some() && (write_back_ends(&mut store, source).await? || pace == Pace::Full);
 
     let start = Instant::now();
     let (mut stored, mut found) = (Ledger::new(records), Ledger::new(records));
@@ -106,7 +112,7 @@ fn no_room(cause: io::Error) -> Fault {
 }
 
 /// Gives the number of the source's stored records.
-async fn wait_for_commit(store: &mut Session, source: &Source, sequence: i64) -> Result<usize> {
+async fn wait_for_commit(store: &mut Session, source: &TableSource, sequence: i64) -> Result<usize> {
     let mut pause = Duration::from_millis(1);
     loop {
         let progress = store.progress(&source.entity).await?.remove(&source.name).unwrap_or_default();
@@ -119,7 +125,7 @@ async fn wait_for_commit(store: &mut Session, source: &Source, sequence: i64) ->
 }
 
 /// Waits for the ids that are in the outbox now, and gives false if their subscriber has stalled.
-async fn write_back_ends(store: &mut Session, source: &Source) -> Result<bool> {
+async fn write_back_ends(store: &mut Session, source: &TableSource) -> Result<bool> {
     let (mut end, mut first, mut moved_at) = (None, 0, Instant::now());
     while moved_at.elapsed() < WRITE_BACK_STALLED {
         let backlogs = store.backlogs(&source.entity).await?;
@@ -138,7 +144,7 @@ async fn write_back_ends(store: &mut Session, source: &Source) -> Result<bool> {
     Ok(false)
 }
 
-fn enter(ledger: &mut Ledger, source: &Source, rows: &Rows) -> io::Result<()> {
+fn enter(ledger: &mut Ledger, source: &TableSource, rows: &Rows) -> io::Result<()> {
     for row in 0..rows.grid.len() {
         let names = source.fields.iter().map(|mapping| mapping.field.as_str());
         let hash = content_hash(names.zip(rows.grid.row(row).skip(1)));

@@ -16,6 +16,7 @@ pub fn is_file(args: &ProfileArgs, config: &Path) -> bool {
 pub async fn source(config: &Config, args: &ProfileArgs) -> Result<()> {
     let name = Path::new(&args.target).to_string_lossy();
     let source = config.source(&name).context("there is no such file")?;
+    let source = &source.as_table().context("this source is no table: give the path of one of its files")?;
     let entity = config.entity(&source.entity)?;
     let dictionaries = entity.dictionaries.as_deref().map(onefold_files::read_dictionaries).transpose()?;
     let kind = |name: &str| entity.fields.iter().find(|field| field.name == name).map(|field| field.kind);
@@ -27,5 +28,5 @@ pub async fn source(config: &Config, args: &ProfileArgs) -> Result<()> {
             (0..grid.len()).for_each(|row| profiler.add_row(grid.row(row).skip(1)));
         }
     }
-    Ok(profiler.finish().print(&mut std::io::stdout(), args.json)?)
+    profiler.finish().print(&mut std::io::stdout(), args.json)
 }

@@ -40,7 +40,7 @@ impl Services {
 
     pub async fn run_all(mut self, once: bool, no_write: bool) -> Result<()> {
         if no_write {
-            Arc::make_mut(&mut self.config).sources.iter_mut().for_each(|source| source.table.backref = None);
+            Arc::make_mut(&mut self.config).sources.iter_mut().for_each(Source::make_read_only);
         }
         let start = || {
             let mut tasks = Tasks::new();
@@ -122,8 +122,8 @@ impl Services {
     }
 
     fn subscriber(&self, tasks: &mut Tasks, source: &Source) {
-        if source.table.backref.is_some() {
-            let run = onefold_subscriber::run(source.clone(), self.store.clone(), self.bus.clone());
+        if let Some(table) = source.as_table().filter(|_| source.takes_backrefs()) {
+            let run = onefold_subscriber::run(table, self.store.clone(), self.bus.clone());
             tasks.spawn(run.instrument(error_span!("subscriber", source = %source.name)));
         }
     }

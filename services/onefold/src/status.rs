@@ -58,7 +58,7 @@ pub async fn gather(config: &Config, store: &Store) -> Result<Status> {
             let mut waiting_for: Vec<String> =
                 obstacle(Role::Agent(name), agent.as_ref()).into_iter().collect();
             waiting_for.extend(obstacle(Role::Transformer(entity), transformer.as_ref()));
-            if source.table.backref.is_some() {
+            if source.takes_backrefs() {
                 let subscriber = store.report(&mut session, Role::Subscriber(name)).await?;
                 waiting_for.extend(obstacle(Role::Subscriber(name), subscriber.as_ref()));
             }

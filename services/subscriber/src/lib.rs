@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use onefold_bus::{Bus, Consumer, Queue};
 use onefold_legacy::Writer;
-use onefold_model::{Fault, GoldenId, Result, Source};
+use onefold_model::{Fault, GoldenId, Result, TableSource};
 use onefold_proto::{BackrefBatch, Message};
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Lease, Parked, Role, Session, Stage, Store};
@@ -23,7 +23,7 @@ const RETRY_LOCKED_EVERY: Duration = Duration::from_millis(100);
 const MOST_LOCKED: usize = 50_000;
 
 /// Serves one source for ever. It returns only a mistake in the set-up.
-pub async fn run(source: Source, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
+pub async fn run(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     unless_away(Writer::open(&source).await)?;
     let (source, bus, retry) = (&source, bus.as_ref(), &Retry::default());
     let attempt =
@@ -35,7 +35,7 @@ pub async fn run(source: Source, store: Store, bus: Arc<dyn Bus>) -> Result<Infa
 }
 
 struct Subscriber<'a> {
-    source: &'a Source,
+    source: &'a TableSource,
     store: Session,
     writer: Writer,
     consumer: Box<dyn Consumer>,
@@ -48,7 +48,7 @@ struct Subscriber<'a> {
 }
 
 impl<'a> Subscriber<'a> {
-    async fn start(source: &'a Source, bus: &dyn Bus, lease: &Lease) -> Result<Self> {
+    async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &Lease) -> Result<Self> {
         let writer = Writer::open(source).await?;
         let consumer = bus.consumer(&Queue::backrefs(&source.entity, &source.name)).await?;
         let mut store = lease.connect().await?;

@@ -70,7 +70,7 @@ impl<'a> Messages<'a> {
     }
 
     pub fn backref(&mut self, source: usize, key: &str, id: GoldenId) {
-        if self.settings.sources.get(source).is_some_and(|source| source.table.backref.is_some()) {
+        if self.settings.sources.get(source).is_some_and(|source| source.takes_backrefs()) {
             let (batch, bytes) = &mut self.backrefs[source];
             batch.keys.push(key.to_owned());
             batch.ids.push(id);

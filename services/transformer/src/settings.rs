@@ -51,7 +51,7 @@ impl Settings {
 
     /// The names of the sources that take back-references.
     pub fn written_sources(&self) -> impl Iterator<Item = &str> {
-        self.sources.iter().filter(|source| source.table.backref.is_some()).map(|source| source.name.as_str())
+        self.sources.iter().filter(|source| source.takes_backrefs()).map(|source| source.name.as_str())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Detectors say which keys may have changed.
 
 use async_trait::async_trait;
-use onefold_model::{Capture, GoldenId, Micros, Result, Source};
+use onefold_model::{Capture, GoldenId, Micros, Result, TableSource};
 
 use crate::audit::AuditPoll;
 use crate::mysql::Binlog;
@@ -40,8 +40,8 @@ pub struct Detected {
 }
 
 /// Resumes from a position. With none, or a lost one, the detector starts from now and calls for a sweep.
-pub async fn detector(source: &Source, position: &str) -> Result<Box<dyn Detector>> {
-    Ok(match source.table.capture {
+pub async fn detector(source: &TableSource, position: &str) -> Result<Box<dyn Detector>> {
+    Ok(match source.origin.capture {
         Capture::Log => Box::new(Binlog::open(source, position).await?),
         Capture::Audit => Box::new(AuditPoll::open(source, position).await?),
         Capture::Sweep => Box::new(Blind { has_started: false }),

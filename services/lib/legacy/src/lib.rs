@@ -5,7 +5,7 @@
 
 mod audit;
 mod detect;
-mod mapping;
+pub mod mapping;
 mod mysql;
 mod plan;
 mod postgres;

@@ -27,17 +27,17 @@ pub struct Rejected {
 }
 
 impl Rows {
-    pub(crate) fn new(source: &Source) -> Self {
+    pub fn new<O>(source: &Source<O>) -> Self {
         Self { grid: Grid::new(1 + source.fields.len()), ..Self::default() }
     }
 
-    pub(crate) fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.grid.bytes() + self.rejected.iter().map(|row| row.raw.len()).sum::<usize>()
             >= limits::BATCH_BYTES
     }
 
     /// Gives whether the row was taken. If not, it is among the rejected.
-    pub(crate) fn push(&mut self, source: &Source, key: &str, values: &[Option<Cow<str>>]) -> bool {
+    pub fn push<O>(&mut self, source: &Source<O>, key: &str, values: &[Option<Cow<str>>]) -> bool {
         if let Some((reason, remedy)) = past_a_limit(key, values) {
             let start = |text: &str| text.chars().take(200).collect::<String>();
             let fields = source.fields.iter().zip(values);
@@ -78,7 +78,7 @@ fn past_a_limit(key: &str, values: &[Option<Cow<str>>]) -> Option<(String, &'sta
 }
 
 /// One field's value, from its inputs.
-pub(crate) fn value<'a>(
+pub fn value<'a>(
     mapping: &'a Mapping,
     nulls: &[String],
     inputs: impl Iterator<Item = Option<&'a str>>,
@@ -103,7 +103,7 @@ pub(crate) fn value<'a>(
 }
 
 /// The id in a back-reference column, which may be text or a decimal. 0 for anything else.
-pub(crate) fn backref(text: Option<&str>) -> GoldenId {
+pub fn backref(text: Option<&str>) -> GoldenId {
     let text = text.unwrap_or_default().trim();
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if fraction.bytes().all(|digit| digit == b'0') { whole.parse().unwrap_or(0) } else { 0 }

@@ -1,7 +1,7 @@
 //! A source's config, checked against its database.
 
 use itertools::Itertools;
-use onefold_model::{Fault, Input, Join, Result, Source, UnknownName};
+use onefold_model::{Fault, Input, Join, Result, TableSource, UnknownName};
 
 use crate::server::{Dialect, Server, place};
 use crate::shape::{Class, Column, Shape};
@@ -30,12 +30,12 @@ pub struct Planned {
 }
 
 impl Plan {
-    pub async fn make(server: &mut dyn Server, source: &Source) -> Result<Self> {
+    pub async fn make(server: &mut dyn Server, source: &TableSource) -> Result<Self> {
         Self::check(server, source).await.map_err(|fault| fault.at(place(source)))
     }
 
-    async fn check(server: &mut dyn Server, source: &Source) -> Result<Self> {
-        let (table, dialect) = (&source.table, server.dialect());
+    async fn check(server: &mut dyn Server, source: &TableSource) -> Result<Self> {
+        let (table, dialect) = (&source.origin, server.dialect());
         let shape = describe(server, &table.name).await?;
         let key = key(dialect, &shape, &table.key)?;
         let backref = table.backref.as_deref().map(|name| backref(dialect, &shape, name)).transpose()?;

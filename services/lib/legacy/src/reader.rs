@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use jiff::tz::TimeZone;
-use onefold_model::{Fault, Grid, Result, Source, key};
+use onefold_model::{Fault, Grid, Result, TableSource, key};
 
 use crate::mapping::{self, Rejected, Rows};
 use crate::plan::Plan;
@@ -22,7 +22,7 @@ const FIRST_PAGE_ROWS: usize = 128;
 const PAGE_ROWS: usize = 10_000;
 
 pub struct Reader {
-    source: Source,
+    source: TableSource,
     server: Box<dyn Server>,
     plan: Plan,
     zone: TimeZone,
@@ -40,10 +40,10 @@ pub struct Scan {
 
 impl Reader {
     /// Fails if a table, a column or a piece of SQL in the config is wrong.
-    pub async fn open(source: &Source) -> Result<Self> {
+    pub async fn open(source: &TableSource) -> Result<Self> {
         let mut server = server::connect(source, Access::Read).await?;
         let plan = Plan::make(server.as_mut(), source).await?;
-        let zone = match &source.table.timezone {
+        let zone = match &source.origin.timezone {
             Some(zone) => zone.clone(),
             None => server.zone().await?,
         };

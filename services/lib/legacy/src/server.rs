@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
-use onefold_model::{Database, Grid, Micros, Result, Source};
+use onefold_model::{Database, Grid, Micros, Result, TableSource};
 
 use crate::plan::Plan;
 use crate::shape::{Column, Shape};
@@ -16,13 +16,13 @@ pub enum Access {
     Write,
 }
 
-pub fn place(source: &Source) -> String {
-    format!("source {} at {}", source.name, source.table.database)
+pub fn place(source: &TableSource) -> String {
+    format!("source {} at {}", source.name, source.origin.database)
 }
 
-pub async fn connect(source: &Source, access: Access) -> Result<Box<dyn Server>> {
+pub async fn connect(source: &TableSource, access: Access) -> Result<Box<dyn Server>> {
     let place = place(source);
-    Ok(match &source.table.database {
+    Ok(match &source.origin.database {
         Database::Postgres(url) => Box::new(postgres::Postgres::connect(url, place, access).await?),
         Database::Mysql(url) => Box::new(mysql::Mysql::connect(url, place, access).await?),
         Database::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, place, access).await?),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use onefold_model::{Fault, FaultKind, GoldenId, Result, Source};
+use onefold_model::{Fault, FaultKind, GoldenId, Result, TableSource};
 
 use crate::plan::Plan;
 use crate::predicate::{self, keys_per_statement};
@@ -19,7 +19,7 @@ const PLAN_LASTS: Duration = Duration::from_secs(10);
 type Write = (String, GoldenId);
 
 pub struct Writer {
-    source: Source,
+    source: TableSource,
     server: Box<dyn Server>,
     plan: Plan,
     planned_at: Instant,
@@ -34,7 +34,7 @@ pub struct Unwritten {
 
 impl Writer {
     /// Fails if the column is missing, or this user may not update it.
-    pub async fn open(source: &Source) -> Result<Self> {
+    pub async fn open(source: &TableSource) -> Result<Self> {
         let mut server = server::connect(source, Access::Write).await?;
         let plan = Plan::make(server.as_mut(), source).await?;
         let nobody =
@@ -42,7 +42,7 @@ impl Writer {
         let stamping = plan.main().shape.columns.iter().filter(|column| column.stamps_updates);
         let columns: Vec<&str> =
             plan.backref.iter().chain(stamping).map(|column| column.name.as_str()).collect();
-        let grant = format!("Run: GRANT UPDATE ({}) ON {} TO <user>", columns.join(", "), source.table.name);
+        let grant = format!("Run: GRANT UPDATE ({}) ON {} TO <user>", columns.join(", "), source.origin.name);
         let mut writer = Self { source: source.clone(), server, plan, planned_at: Instant::now() };
         match writer.attempt(&[nobody]).await {
             Err(fault) if fault.kind != FaultKind::Busy => Err(fault.advise(grant)),

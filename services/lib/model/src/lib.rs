@@ -16,7 +16,7 @@ pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds};
 pub use fault::{Fault, FaultKind, Result};
 pub use grid::{Grid, content_hash};
 pub use names::UnknownName;
-pub use source::{Capture, ColumnRef, Input, Join, Mapping, Source, Table, ValueMap};
+pub use source::{Capture, ColumnRef, Input, Join, Mapping, Origin, Source, Table, TableSource, ValueMap};
 
 /// Names one party for good. Counts up from 1 within an entity type.
 pub type GoldenId = i64;

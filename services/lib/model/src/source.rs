@@ -10,11 +10,11 @@ use crate::names::named;
 use crate::{Database, Region};
 
 #[derive(Debug, Clone)]
-pub struct Source {
+pub struct Source<O = Origin> {
     pub name: String,
     pub entity: String,
     pub region: Region,
-    pub table: Table,
+    pub origin: O,
     pub fields: Vec<Mapping>,
     /// Texts that this source writes in place of a missing value.
     pub nulls: Vec<String>,
@@ -22,10 +22,46 @@ pub struct Source {
     pub sweep_every: Option<Duration>,
 }
 
+/// A source that is known to be a database table.
+pub type TableSource = Source<Table>;
+
+/// Where a source's rows come from.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    Table(Table),
+}
+
+impl<O> Source<O> {
+    pub fn with_origin<T>(&self, origin: T) -> Source<T> {
+        let Self { name, entity, region, fields, nulls, sweep_every, .. } = self;
+        let (name, entity, fields, nulls) = (name.clone(), entity.clone(), fields.clone(), nulls.clone());
+        Source { name, entity, region: *region, origin, fields, nulls, sweep_every: *sweep_every }
+    }
+}
+
 impl Source {
+    pub fn as_table(&self) -> Option<TableSource> {
+        match &self.origin {
+            Origin::Table(table) => Some(self.with_origin(table.clone())),
+        }
+    }
+
+    pub fn takes_backrefs(&self) -> bool {
+        matches!(&self.origin, Origin::Table(table) if table.backref.is_some())
+    }
+
+    /// For a rehearsal: whatever would write to the source is turned off.
+    pub fn make_read_only(&mut self) {
+        match &mut self.origin {
+            Origin::Table(table) => table.backref = None,
+        }
+    }
+}
+
+impl TableSource {
     /// Changes whenever the same database would be read differently, so that a sweep is due.
     pub fn fingerprint(&self) -> u64 {
-        let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.table;
+        let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.origin;
         let reading = (database, name, key, capture, audit_column, backref, filter, joins);
         xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{:?}{:?}", self.fields, self.nulls).as_bytes())
     }

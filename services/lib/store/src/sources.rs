@@ -35,7 +35,7 @@ fn read(row: &Row) -> Result<(String, Progress)> {
 impl Session {
     /// Disowns every batch that is not yet committed, and gives the point to go on from. Epochs
     /// follow the clock, so that what a queue holds from an earlier store never passes for current.
-    pub async fn begin_epoch(&mut self, source: &Source, lease: &Lease) -> Result<Progress> {
+    pub async fn begin_epoch<O>(&mut self, source: &Source<O>, lease: &Lease) -> Result<Progress> {
         let sql = format!(
             "INSERT INTO onefold_sources AS s (entity, name, epoch) VALUES ($1, $2, $3) \
              ON CONFLICT (entity, name) DO UPDATE \

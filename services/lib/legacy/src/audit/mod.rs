@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use horizon::Horizon;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, Zoned};
-use onefold_model::{Fault, Micros, Result, Source};
+use onefold_model::{Fault, Micros, Result, TableSource};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -38,7 +38,7 @@ struct Position {
 }
 
 pub struct AuditPoll {
-    source: Source,
+    source: TableSource,
     server: Box<dyn Server>,
     plan: Plan,
     horizon: Horizon,
@@ -53,7 +53,7 @@ pub struct AuditPoll {
 }
 
 impl AuditPoll {
-    pub async fn open(source: &Source, position: &str) -> Result<Self> {
+    pub async fn open(source: &TableSource, position: &str) -> Result<Self> {
         let mut server = server::connect(source, Access::Read).await?;
         let plan = Plan::make(server.as_mut(), source).await?;
         if let Some(column) = &plan.main().audit
@@ -87,7 +87,7 @@ impl AuditPoll {
                 "open transactions cannot be seen, so a late commit waits for a sweep. Grant PROCESS"
             );
         }
-        let zone = match &self.source.table.timezone {
+        let zone = match &self.source.origin.timezone {
             Some(zone) => zone.clone(),
             None => self.server.zone().await?,
         };
@@ -174,7 +174,7 @@ impl Detector for AuditPoll {
     async fn take(&mut self) -> Result<Detected> {
         let mut found = Detected { reached_goal: true, ..Detected::default() };
         if std::mem::take(&mut self.has_goal) || self.next_poll <= Instant::now() {
-            self.next_poll = Instant::now() + self.source.table.poll_every;
+            self.next_poll = Instant::now() + self.source.origin.poll_every;
             self.poll(&mut found).await?;
         }
         Ok(Detected { position: self.position.clone(), ..found })

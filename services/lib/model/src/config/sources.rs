@@ -7,7 +7,9 @@ use regex::Regex;
 
 use super::Parsed;
 use super::document::{Item, Section};
-use crate::{Capture, ColumnRef, Database, Entity, Input, Join, Mapping, Source, Table, ValueMap, limits};
+use crate::{
+    Capture, ColumnRef, Database, Entity, Input, Join, Mapping, Origin, Source, Table, ValueMap, limits,
+};
 
 const KEYS: &[&str] = &[
     "entity",
@@ -58,7 +60,7 @@ fn source(item: &Item, entities: &[Entity], maps: &[Item]) -> Parsed<Source> {
         region: section.map("region", Item::parsed)?.unwrap_or(entity.region),
         nulls: section.map("nulls", Item::texts)?.unwrap_or_default(),
         sweep_every: section.map("sweep_every", Item::duration)?,
-        table,
+        origin: Origin::Table(table),
         fields,
     })
 }

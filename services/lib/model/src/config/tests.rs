@@ -43,9 +43,9 @@ fn parse(text: &str) -> Result<Config, String> {
 fn reads_entities_sources_and_chained_joins() {
     let config = parse(EXAMPLE).unwrap();
     assert_eq!(config.entities[0].fields[1].survive.as_ref().unwrap().rule, Rule::Priority);
-    let bank = &config.sources[0];
-    assert_eq!(bank.table.database, Database::Sqlite("/etc/onefold/bank.db".into()));
-    let joins: Vec<_> = bank.table.joins.iter().map(|join| (join.name.as_str(), join.from)).collect();
+    let bank = config.sources[0].as_table().unwrap();
+    assert_eq!(bank.origin.database, Database::Sqlite("/etc/onefold/bank.db".into()));
+    let joins: Vec<_> = bank.origin.joins.iter().map(|join| (join.name.as_str(), join.from)).collect();
     assert_eq!(joins, [("address", None), ("town", Some(0))]);
     assert!(matches!(&bank.fields[1].inputs[..], [Input::Column(column)] if column.join == Some(1)));
 }

@@ -22,7 +22,7 @@ use itertools::Itertools;
 use keys::Part;
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
-use onefold_model::{Database, Fault, FaultKind, Micros, Result, Source, key};
+use onefold_model::{Database, Fault, FaultKind, Micros, Result, TableSource, key};
 use position::Position;
 use rows::Form;
 use watch::{Found, Watch};
@@ -45,7 +45,7 @@ const STREAM_SESSION: &str =
 const VISIBLE_POSITION: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";
 
 pub struct Binlog {
-    source: Source,
+    source: TableSource,
     server: Mysql,
     stream: BinlogStream,
     watch: Watch,
@@ -61,7 +61,7 @@ pub struct Binlog {
 }
 
 impl Binlog {
-    pub async fn open(source: &Source, position: &str) -> Result<Self> {
+    pub async fn open(source: &TableSource, position: &str) -> Result<Self> {
         let mut server = connect(source).await?;
         let plan = Plan::make(&mut server, source).await?;
         let sees_everything =
@@ -243,8 +243,8 @@ impl Detector for Binlog {
     }
 }
 
-async fn connect(source: &Source) -> Result<Mysql> {
-    match &source.table.database {
+async fn connect(source: &TableSource) -> Result<Mysql> {
+    match &source.origin.database {
         Database::Mysql(url) => Mysql::connect(url, server::place(source), Access::Read).await,
         _ => Err(Fault::setup("only MySQL and MariaDB have a binlog")),
     }
@@ -311,7 +311,7 @@ async fn visible_position(server: &mut Mysql) -> Result<Position> {
 }
 
 /// Starts the stream, or gives `None` if the server no longer has that place in its log.
-async fn follow(source: &Source, from: &Position) -> Result<Option<(BinlogStream, Position)>> {
+async fn follow(source: &TableSource, from: &Position) -> Result<Option<(BinlogStream, Position)>> {
     let mut server = connect(source).await?;
     server.run(STREAM_SESSION).await?;
     let sorted = |error| fault(error).advise(GRANT).at(server::place(source));
