@@ -15,7 +15,7 @@ run_on!([own_mariadb_log]:
     a_truncate_is_noticed_in_the_log,
     only_committed_xa_transactions_appear,
     an_event_is_not_read_before_its_transaction_is_visible,
-    a_first_sweep_does_not_pass_a_transaction_that_is_not_yet_visible,
+    a_sweep_does_not_pass_a_transaction_that_is_not_yet_visible,
     the_log_is_followed_through_a_rotation_and_a_server_crash,
 );
 
@@ -98,18 +98,22 @@ fn the_last_value_wins_across_gtid_domains_and_a_restart(mut world: World) {
     world.settle();
 }
 
-fn a_purged_log_is_reported_and_made_up_for(mut world: World) {
-    let [olga, bohumil] = load(&mut world);
-    world.stop();
-    world.bank.delete(1);
-    world.bank.set(2, "phone", &phone(1));
-    world.bank.insert(3, &cecilie());
+fn purge_logs(world: &World) {
     let db = &world.bank.db;
     db.run("FLUSH BINARY LOGS");
     world.until("the old logs are purged", || {
         db.run(&format!("PURGE BINARY LOGS TO '{}'", db.column("SHOW BINARY LOGS").last().unwrap()));
         db.rows("SHOW BINARY LOGS").len() == 1
     });
+}
+
+fn a_purged_log_is_reported_and_made_up_for(mut world: World) {
+    let [olga, bohumil] = load(&mut world);
+    world.stop();
+    world.bank.delete(1);
+    world.bank.set(2, "phone", &phone(1));
+    world.bank.insert(3, &cecilie());
+    purge_logs(&world);
 
     world.start();
 
@@ -217,16 +221,16 @@ fn an_event_is_not_read_before_its_transaction_is_visible(mut world: World) {
     world.settle();
 }
 
-fn a_first_sweep_does_not_pass_a_transaction_that_is_not_yet_visible(mut world: World) {
-    world.bank.never_sweep();
+/// With its position purged, the agent starts by noting a new one and sweeping.
+fn a_sweep_does_not_pass_a_transaction_that_is_not_yet_visible(mut world: World) {
+    let [olga, _] = load(&mut world);
+    world.stop();
+    purge_logs(&world);
 
-    logged_but_not_visible(
-        &mut world,
-        "INSERT INTO client (id, name) VALUES (1, 'Olga Vinařová')".into(),
-        World::start,
-    );
+    let update = format!("UPDATE client SET phone = '{}' WHERE id = 1", phone(1));
+    logged_but_not_visible(&mut world, update, World::start);
 
-    world.await_id(&world.bank, 1);
+    world.await_golden(olga, "phone", &phone(1));
     world.settle();
 }
 

@@ -120,6 +120,10 @@ fn keys_that_differ_in_case_or_padding_stay_one_record_each(mut world: World) {
     for (key, person) in [("ab1", olga()), ("AB2", bohumil()), ("ab-3", cecilie())] {
         world.bank.insert(key, &person);
     }
+    if world.bank.capture == "audit" {
+        // Only a sweep sees the old key go, and by default sweeps grow rarer as a table grows.
+        world.bank.settings += "sweep_every = '2s'\n";
+    }
     // Enough to need several pages, in an order on which the database and a byte comparison disagree.
     let many = crowd(1500).0;
     let keys = (0..).map(|n| format!("{}{n}", ["k", "K-", "_k", "Z"][n % 4]));

@@ -22,7 +22,7 @@ impl Process {
     pub fn spawn(dir: &Path, args: &[&str]) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let mut command = Command::new(env!("CARGO_BIN_EXE_onefold"));
-        command.args(args).current_dir(dir).stdin(Stdio::null());
+        command.args(args).current_dir(dir).stdin(Stdio::null()).env_remove("RUST_LOG");
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         Self { name: args.join(" "), child: RefCell::new(command.spawn().unwrap()), stdout, stderr }
     }

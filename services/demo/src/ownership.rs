@@ -41,8 +41,9 @@ impl Role {
             Self::Bank => ["client", "address"].contains(&&*name),
             Self::Lender => ["client", "city"].contains(&&*name),
             Self::Store => {
+                let views = ["", "_links", "_redirects", "_history", "_addresses"];
                 name.starts_with("onefold_")
-                    || ["client", "client_links", "client_redirects", "client_history"].contains(&&*name)
+                    || name.strip_prefix("client").is_some_and(|end| views.contains(&end))
             }
         }
     }

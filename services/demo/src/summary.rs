@@ -88,7 +88,9 @@ pub(crate) async fn after(databases: &mut Databases, truth: &Truth, took: Durati
     println!("  {:>9.3} pairwise F1", accuracy.f1());
 
     let pairs = lender.iter().zip(1..).filter_map(|(id, key)| Some((*id, *bank_keys.get(id)?, key)));
-    example(databases, pairs.take(20)).await
+    // With a third row, the golden record could hold values that the example does not show.
+    let has_two_rows = |id: &i64| bank.iter().chain(&lender).filter(|other| *other == id).count() == 2;
+    example(databases, pairs.filter(|(id, ..)| has_two_rows(id)).take(20)).await
 }
 
 async fn golden_ids(database: &mut Database, sql: &str) -> Result<Vec<i64>> {
