@@ -2,7 +2,6 @@
 
 mod clean;
 mod dedupe;
-mod infer;
 mod input;
 mod profile;
 mod report;
@@ -10,5 +9,5 @@ mod terminal;
 
 pub use clean::CleanArgs;
 pub use dedupe::DedupeArgs;
-pub use infer::{Guess, infer_types};
+use onefold_infer::{Guess, infer_types};
 pub use profile::{Profile, ProfileArgs, Profiler, profile_file};

@@ -4,12 +4,14 @@
 //! batches are numbered, so their readers notice both.
 
 mod memory;
+mod node;
 mod rabbit;
 mod route;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use memory::InProcess;
+pub use node::check_node;
 use onefold_model::Result;
 pub use rabbit::RabbitMq;
 pub use route::{Queue, Route};

@@ -12,18 +12,13 @@ use futures::{FutureExt, StreamExt};
 use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::uri::AMQPUri;
-use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind,
-    PublisherConfirm,
-};
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, PublisherConfirm};
 use onefold_model::{Fault, Result, SecretUrl};
 
 use crate::route::{CHANGES, GOLDEN};
 use crate::{Bus, Consumer, Delivery, PREFETCH, Publisher, Queue, Route};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const HEARTBEAT_SECONDS: u16 = 15;
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const UNCONFIRMED: usize = 16;
 const PERSISTENT: u8 = 2;
 
@@ -60,14 +55,7 @@ struct Link {
 
 impl Link {
     async fn open(node: &SecretUrl, place: &str, queues: &[&Queue]) -> Result<Self> {
-        // The parser's message may quote the URL, and its password with it.
-        let mut uri: AMQPUri = node.expose().as_str().parse().map_err(|_| Fault::setup("not an AMQP URL"))?;
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        if uri.vhost.is_empty() {
-            uri.vhost = "/".to_owned();
-        }
-        let properties = ConnectionProperties::default().with_connection_name("onefold".into());
-        let connection = Connection::connect_uri(uri, properties).await.map_err(fault)?;
+        let connection = crate::node::connect(node).await?;
         let channel = connection.create_channel().await.map_err(fault)?;
         declare(&channel, queues).await.map_err(fault)?;
         Ok(Self { _connection: connection, channel, place: place.to_owned() })
@@ -104,7 +92,7 @@ async fn declare(channel: &Channel, queues: &[&Queue]) -> lapin::Result<()> {
 }
 
 /// Sorts an error met while connecting. Once connected, every error is an outage.
-fn fault(error: lapin::Error) -> Fault {
+pub(crate) fn fault(error: lapin::Error) -> Fault {
     match error.kind() {
         ErrorKind::ProtocolError(cause) => match cause.kind() {
             AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)
@@ -114,7 +102,7 @@ fn fault(error: lapin::Error) -> Fault {
                 .advise("Something else made this queue or exchange. Give Onefold a virtual host of its own"),
             _ => Fault::outage(error),
         },
-        ErrorKind::IOError(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::setup(cause),
+        ErrorKind::IOError(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::tls(cause),
         ErrorKind::IOError(cause) => Fault::outage(cause),
         _ => Fault::outage(error),
     }

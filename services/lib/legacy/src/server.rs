@@ -21,8 +21,11 @@ pub fn place(source: &TableSource) -> String {
 }
 
 pub async fn connect(source: &TableSource, access: Access) -> Result<Box<dyn Server>> {
-    let place = place(source);
-    Ok(match &source.origin.database {
+    connect_to(&source.origin.database, place(source), access).await
+}
+
+pub async fn connect_to(database: &Database, place: String, access: Access) -> Result<Box<dyn Server>> {
+    Ok(match database {
         Database::Postgres(url) => Box::new(postgres::Postgres::connect(url, place, access).await?),
         Database::Mysql(url) => Box::new(mysql::Mysql::connect(url, place, access).await?),
         Database::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, place, access).await?),

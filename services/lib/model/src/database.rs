@@ -19,6 +19,20 @@ impl SecretUrl {
         })
     }
 
+    /// Checks the TLS settings. Their relative paths start at `folder`.
+    pub fn with_tls_files(self, folder: &Path) -> Result<Self, String> {
+        crate::tls::settle(&self.0, folder).map(Self)
+    }
+
+    pub fn tls(&self) -> crate::Tls {
+        crate::tls::read(&self.0)
+    }
+
+    /// For a driver that takes its TLS settings apart from the URL.
+    pub fn without_tls(&self) -> Url {
+        crate::tls::strip(&self.0)
+    }
+
     /// The whole URL, for a driver.
     pub fn expose(&self) -> &Url {
         &self.0
@@ -59,9 +73,11 @@ impl Database {
             };
         }
         match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => SecretUrl::parse(text).map(Self::Postgres),
+            Some(("postgres" | "postgresql", _)) => {
+                SecretUrl::parse(text)?.with_tls_files(folder).map(Self::Postgres)
+            }
             Some(("mysql" | "mariadb", rest)) => {
-                SecretUrl::parse(&format!("mysql://{rest}")).map(Self::Mysql)
+                SecretUrl::parse(&format!("mysql://{rest}"))?.with_tls_files(folder).map(Self::Mysql)
             }
             _ => Err("a database URL starts with postgres://, mysql:// or sqlite:".to_owned()),
         }

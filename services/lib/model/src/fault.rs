@@ -24,11 +24,13 @@ pub struct Fault {
     message: String,
     /// A server's own words, where they may quote a row. Kept with a parked item, and never logged.
     private: Option<String>,
+    /// Its remedy is certain, so a caller's guess would mislead.
+    has_remedy: bool,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl fmt::Display) -> Self {
-        Self { kind, place: None, message: message.to_string(), private: None }
+        Self { kind, place: None, message: message.to_string(), private: None, has_remedy: false }
     }
 
     pub fn outage(message: impl fmt::Display) -> Self {
@@ -37,6 +39,13 @@ impl Fault {
 
     pub fn setup(message: impl fmt::Display) -> Self {
         Self::new(FaultKind::Setup, message)
+    }
+
+    /// A failed handshake, or a certificate that cannot be used.
+    pub fn tls(cause: impl fmt::Display) -> Self {
+        let remedy = "In the URL, `sslrootcert` must name the PEM file of the authority that signed the \
+            server's certificate, and the host must be one that the certificate lists";
+        Self { has_remedy: true, ..Self::setup(format!("TLS failed: {cause}")).advise(remedy) }
     }
 
     /// A database's answer. A refusal's text may quote the row, so only its code is printable.
@@ -57,6 +66,11 @@ impl Fault {
         self
     }
 
+    /// The cause and the remedy, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn place(&self) -> Option<&str> {
         self.place.as_deref()
     }
@@ -64,7 +78,7 @@ impl Fault {
     /// Says how to mend it, if it is a mistake in the set-up.
     #[must_use]
     pub fn advise(mut self, remedy: impl fmt::Display) -> Self {
-        if self.kind == FaultKind::Setup {
+        if self.kind == FaultKind::Setup && !self.has_remedy {
             self.message = format!("{}. {remedy}", self.message.trim_end_matches('.'));
         }
         self

@@ -9,7 +9,9 @@ pub mod key;
 pub mod limits;
 mod names;
 mod source;
+mod tls;
 
+pub use config::expand_variables;
 pub use config::{Config, ConfigError};
 pub use database::{Database, SecretUrl};
 pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds};
@@ -17,6 +19,7 @@ pub use fault::{Fault, FaultKind, Result};
 pub use grid::{Grid, content_hash};
 pub use names::UnknownName;
 pub use source::{Capture, ColumnRef, Input, Join, Mapping, Origin, Source, Table, TableSource, ValueMap};
+pub use tls::{Tls, TlsMode, read_pem};
 
 /// Names one party for good. Counts up from 1 within an entity type.
 pub type GoldenId = i64;

@@ -45,6 +45,7 @@ fn json<T: Copy + Into<serde_json::Value>>(values: &[T]) -> String {
 impl Db {
     pub async fn postgres(url: &SecretUrl, place: String) -> Result<Self> {
         let connect = async {
+            url.tls().check_files()?;
             let options = PgConnectOptions::from_url(url.expose()).map_err(fault)?;
             // Statements hold users' values, so sqlx may not log even the slow ones.
             let options = options.application_name("onefold").disable_statement_logging();

@@ -14,9 +14,10 @@ pub fn fault(error: Error) -> Fault {
             };
             Fault::from_server(kind, code, cause.message())
         }
-        Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::setup(cause),
+        Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::tls(cause),
         Error::Io(cause) => Fault::outage(cause),
-        Error::Configuration(_) | Error::Tls(_) | Error::ColumnDecode { .. } => Fault::setup(error),
+        Error::Tls(cause) => Fault::tls(cause),
+        Error::Configuration(_) | Error::ColumnDecode { .. } => Fault::setup(error),
         _ => Fault::outage(error),
     }
 }

@@ -8,11 +8,9 @@ pub fn fault(error: Error) -> Fault {
         Error::Server(error) => {
             Fault::from_server(kind(error.code, &error.state), error.code, &error.message)
         }
-        Error::Io(IoError::Io(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
-            Fault::setup(cause)
-        }
+        Error::Io(IoError::Io(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => Fault::tls(cause),
         Error::Io(IoError::Io(cause)) => Fault::outage(cause),
-        Error::Io(cause) => Fault::setup(cause),
+        Error::Io(cause) => Fault::tls(cause),
         Error::Url(cause) => Fault::setup(cause),
         Error::Driver(
             cause @ (DriverError::UnknownAuthPlugin { .. } | DriverError::NoClientSslFlagFromServer),

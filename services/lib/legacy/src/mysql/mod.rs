@@ -4,6 +4,7 @@ mod activity;
 mod binlog;
 mod dialect;
 mod faults;
+mod tls;
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use dialect::text_literal;
 use faults::fault;
 use jiff::tz::{Offset, TimeZone};
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Opts, OptsBuilder, Value};
+use mysql_async::{Conn, Value};
 use onefold_model::{Fault, FaultKind, Grid, Result, SecretUrl};
 
 use crate::plan::Plan;
@@ -39,8 +40,7 @@ pub struct Mysql {
 impl Mysql {
     pub async fn connect(url: &SecretUrl, place: String, access: Access) -> Result<Self> {
         let connect = async {
-            let options = Opts::from_url(url.expose().as_str()).map_err(Fault::setup)?;
-            let options = OptsBuilder::from_opts(options).prefer_socket(false).tcp_keepalive(Some(KEEPALIVE));
+            let options = tls::options(url)?.prefer_socket(false).tcp_keepalive(Some(KEEPALIVE));
             let connection = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(options)).await;
             connection.map_err(|_| Fault::outage("no answer"))?.map_err(fault)
         };

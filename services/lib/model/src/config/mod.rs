@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Database, Entity, SecretUrl, Source, UnknownName};
 use document::{Document, Item};
+pub use variables::expand as expand_variables;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -91,7 +92,7 @@ fn store(item: &Item) -> Parsed<Database> {
 fn broker(item: &Item) -> Parsed<SecretUrl> {
     let url = SecretUrl::parse(&item.url()?).map_err(|why| item.error(why))?;
     match url.expose().scheme() {
-        "amqp" | "amqps" => Ok(url),
+        "amqp" | "amqps" => url.with_tls_files(item.folder()).map_err(|why| item.error(why)),
         _ => Err(item.error("a broker's URL starts with amqp:// or amqps://")),
     }
 }

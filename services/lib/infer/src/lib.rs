@@ -51,6 +51,14 @@ pub fn infer_types(cleaner: &Cleaner, columns: &[(&str, Vec<&str>)]) -> Vec<Gues
     guesses
 }
 
+/// The type that a name alone suggests.
+pub fn type_by_name(name: &str) -> Option<FieldType> {
+    match by_name(name) {
+        Named::Type(kind) => Some(kind),
+        Named::Carried | Named::Unknown => None,
+    }
+}
+
 enum Named {
     Type(FieldType),
     Carried,
@@ -58,7 +66,7 @@ enum Named {
 }
 
 /// "billingZip2" gives "billing zip 2".
-fn words_of(name: &str) -> CompactString {
+pub fn words_of(name: &str) -> CompactString {
     let mut spaced = String::new();
     for (previous, letter) in " ".chars().chain(name.chars()).zip(name.chars()) {
         if previous.is_lowercase() && letter.is_uppercase() || previous.is_alphabetic() && letter.is_numeric()
