@@ -72,7 +72,8 @@ fn many_rows_with_one_stamp_all_arrive_despite_a_crash(mut world: World) {
     const ROWS: usize = 12_000;
     world.bank.never_sweep();
     world.carry("branch", "TEXT");
-    world.bank.insert_all(1, &crowd(ROWS).0);
+    // Blank clients, since the number of pages matters here and matching does not.
+    world.bank.insert_all(1, &vec![Person(Default::default()); ROWS]);
     world.load();
 
     world.bank.db.run("UPDATE client SET branch = 'Jih', updated_at = CURRENT_TIMESTAMP");

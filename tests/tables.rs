@@ -64,17 +64,20 @@ fn the_history_keeps_each_version_with_no_gap(mut world: World) {
 }
 
 fn a_merged_id_redirects_until_a_split_takes_it_back(mut world: World) {
-    world.bank.insert(1, &olga());
+    let sparse = olga().without(&["birth_number", "phone", "email"]);
+    let married = olga().with("name", "Olga Drozdová").living_with(&ivo()).without(&["birth_date"]);
+    world.bank.insert(1, &sparse);
     world.load();
-    world.lender.insert(1, &cecilie());
+    world.lender.insert(1, &married);
     let (older, newer) = (world.bank.id(1), world.await_id(&world.lender, 1));
+    assert_ne!(older, newer, "nothing links the two rows yet");
 
-    world.bank.overwrite(1, &cecilie());
+    world.bank.overwrite(1, &olga());
     world.settle();
     assert_eq!([world.bank.id(1), world.lender.id(1)], [older, older], "the oldest id survives");
     assert_eq!(world.count(&format!("_redirects WHERE old_id = {newer} AND id = {older}")), 1);
 
-    world.bank.overwrite(1, &olga());
+    world.bank.overwrite(1, &sparse);
     world.settle();
     assert_eq!([world.bank.id(1), world.lender.id(1)], [older, newer]);
     assert_eq!(world.count("_redirects"), 0);
