@@ -68,6 +68,30 @@ pub enum Command {
         #[arg(value_name = "SOURCE")]
         sources: Vec<String>,
     },
+    /// List, show, replay or discard parked items
+    #[command(subcommand)]
+    Failed(crate::failed::Action),
+    /// Show why records are one, and where each golden value came from
+    Explain {
+        entity: String,
+        /// A golden id, live or merged
+        id: i64,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Train a new model, and show what merges and splits
+    Train {
+        /// By default, every entity
+        #[arg(value_name = "ENTITY")]
+        entities: Vec<String>,
+        /// Only show it
+        #[arg(long)]
+        dry_run: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Clean one value
     Clean(onefold_dedupe::CleanArgs),
     /// Describe each column of a file or a source
@@ -77,6 +101,6 @@ pub enum Command {
 }
 
 /// A bare number is in seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }

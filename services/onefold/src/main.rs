@@ -1,7 +1,9 @@
 //! The `onefold` binary: the command line, and the wiring of the services.
 
 mod cli;
+mod failed;
 mod logs;
+mod matching;
 mod profile;
 mod services;
 mod status;
@@ -44,6 +46,11 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Status { json } => {
             let config = config()?;
             block_on(status::command(&config, &Store::new(config.store.clone()), json))
+        }
+        Command::Failed(action) => block_on(failed::command(&config()?, action)),
+        Command::Explain { entity, id, json } => block_on(matching::explain(&config()?, &entity, id, json)),
+        Command::Train { entities, dry_run, json } => {
+            block_on(matching::train(&config()?, &entities, dry_run, json))
         }
         Command::Clean(args) => args.run(),
         Command::Profile(args) if profile::is_file(&args, &cli.config) => args.run(),

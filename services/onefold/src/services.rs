@@ -29,13 +29,23 @@ pub fn chosen_sources<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'
     Ok(config.sources.iter().filter(|source| names.is_empty() || names.contains(&source.name)).collect())
 }
 
+/// The named entities, or all of them.
+pub fn chosen_entities<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a str>> {
+    names.iter().try_for_each(|name| config.entity(name).map(drop))?;
+    let all = config.entities.iter().map(|entity| &entity.name);
+    Ok(all.filter(|name| names.is_empty() || names.contains(name)).map(String::as_str).collect())
+}
+
+pub fn bus(config: &Config) -> Arc<dyn Bus> {
+    match config.brokers.is_empty() {
+        true => Arc::new(InProcess::default()),
+        false => Arc::new(RabbitMq::new(config.brokers.clone())),
+    }
+}
+
 impl Services {
     pub fn new(config: Config) -> Self {
-        let bus: Arc<dyn Bus> = match config.brokers.is_empty() {
-            true => Arc::new(InProcess::default()),
-            false => Arc::new(RabbitMq::new(config.brokers.clone())),
-        };
-        Self { store: Store::new(config.store.clone()), config: Arc::new(config), bus }
+        Self { store: Store::new(config.store.clone()), bus: bus(&config), config: Arc::new(config) }
     }
 
     pub async fn run_all(mut self, once: bool, no_write: bool) -> Result<()> {
@@ -79,12 +89,9 @@ impl Services {
 
     pub async fn run_transformers(self, names: &[String]) -> Result<()> {
         let mut tasks = self.alone("transformer")?;
-        names.iter().try_for_each(|name| self.config.entity(name).map(drop))?;
-        for entity in
-            self.config.entities.iter().filter(|entity| names.is_empty() || names.contains(&entity.name))
-        {
-            self.transformer(&mut tasks, &entity.name);
-        }
+        chosen_entities(&self.config, names)?
+            .into_iter()
+            .for_each(|entity| self.transformer(&mut tasks, entity));
         self.until_signal(first_failure(tasks)).await
     }
 

@@ -5,6 +5,7 @@
 //! ahead of it: so the lease is taken anew, which fences the old commit, and everything is reloaded.
 
 mod columns;
+mod inspect;
 mod intake;
 mod memory;
 mod messages;
@@ -16,6 +17,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use inspect::{Preview, Regrouping, explain, preview};
 use intake::Intake;
 use memory::Memory;
 use onefold_bus::{Bus, Consumer, Delivery, Queue};
@@ -30,6 +32,8 @@ use tracing::Instrument;
 
 /// How long the first resolve waits for a source from which nothing is heard.
 const FIRST_LOAD_PATIENCE: Duration = Duration::from_secs(120);
+
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 /// Serves one entity for ever. It returns only a mistake in the set-up.
 pub async fn run(config: &Config, entity: &str, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
@@ -51,7 +55,15 @@ async fn serve(
     let mut relay = JoinSet::new();
     relay
         .spawn(relay::run(settings.clone(), lease.clone(), bus.clone(), committed.clone()).in_current_span());
-    let mut transformer = Transformer { memory, lease, committed, last_heard: Instant::now() };
+    let mut transformer = Transformer {
+        memory,
+        lease,
+        committed,
+        last_heard: Instant::now(),
+        next_check: Instant::now(),
+        requests: Vec::new(),
+    };
+    transformer.check_requests(&mut session).await?;
     // A changed config is applied, and a first load that was cut short is resolved, by an empty commit.
     session = transformer.commit(session, Vec::new()).await?;
 
@@ -59,7 +71,7 @@ async fn serve(
     loop {
         let mut consumer = retry.run(|| bus.consumer(&queue)).await?;
         let fault = loop {
-            let deliveries = match transformer.receive(consumer.as_mut()).await {
+            let deliveries = match transformer.receive(&mut session, consumer.as_mut()).await? {
                 Ok(deliveries) => deliveries,
                 Err(fault) => break fault,
             };
@@ -78,16 +90,38 @@ struct Transformer {
     committed: Arc<Notify>,
     /// When a source that is still loading last sent anything.
     last_heard: Instant,
+    next_check: Instant,
+    /// The requests that the next commit meets.
+    requests: Vec<i64>,
 }
 
 impl Transformer {
-    /// Gives nothing when it is time to stop waiting for a first load.
-    async fn receive(&mut self, consumer: &mut dyn Consumer) -> Result<Vec<Delivery>> {
-        let deadline = self.last_heard + FIRST_LOAD_PATIENCE;
-        if self.memory.is_resolved || deadline <= Instant::now() {
-            return consumer.receive().await;
+    /// Waits until there is something to commit: batches, a request to train, or the end of the wait
+    /// for a first load. The outer fault is the store's, and the inner the broker's.
+    async fn receive(
+        &mut self,
+        session: &mut Session,
+        consumer: &mut dyn Consumer,
+    ) -> Result<Result<Vec<Delivery>>> {
+        loop {
+            if self.next_check <= Instant::now() {
+                let was_patient = self.next_check - CHECK_EVERY < self.last_heard + FIRST_LOAD_PATIENCE;
+                let gives_up = was_patient && self.last_heard.elapsed() >= FIRST_LOAD_PATIENCE;
+                if self.check_requests(session).await? || gives_up && !self.memory.is_resolved {
+                    return Ok(Ok(Vec::new()));
+                }
+            }
+            if let Ok(received) = tokio::time::timeout_at(self.next_check, consumer.receive()).await {
+                return Ok(received);
+            }
         }
-        tokio::time::timeout_at(deadline, consumer.receive()).await.unwrap_or(Ok(Vec::new()))
+    }
+
+    async fn check_requests(&mut self, session: &mut Session) -> Result<bool> {
+        self.next_check = Instant::now() + CHECK_EVERY;
+        self.requests = session.training_requests(&self.memory.settings.entity.name).await?;
+        self.memory.must_train = !self.requests.is_empty();
+        Ok(self.memory.must_train)
     }
 
     async fn commit(&mut self, mut session: Session, deliveries: Vec<Delivery>) -> Result<Session> {
@@ -130,6 +164,7 @@ impl Transformer {
         for item in &intake.parked {
             session.park(item).await?;
         }
+        intake.answers.append(&mut self.requests);
         session.close_requests(&intake.answers).await?;
         session.commit(&self.lease).await?;
         self.committed.notify_one();

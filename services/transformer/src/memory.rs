@@ -24,6 +24,8 @@ pub struct Memory {
     pub is_resolved: bool,
     /// What the store holds follows an older config, and the next commit brings it up to date.
     pub outdated: Option<Outdated>,
+    /// An operator has asked for a new model.
+    pub must_train: bool,
     pub numbering: Numbering,
     last_commit: Micros,
 }
@@ -40,8 +42,20 @@ fn link(stored: StoredLink) -> Link {
 impl Memory {
     pub async fn load(settings: Arc<Settings>, lease: &Lease) -> Result<Self> {
         let (start, mut session) = (Instant::now(), lease.connect().await?);
-        let entity = &settings.entity.name.clone();
         let stored = prepare(&mut session, &settings, lease).await?;
+        let memory = Self::read(settings, &mut session, &stored, None).await?;
+        tracing::info!(records = memory.resolver.len(), took = ?start.elapsed(), "ready");
+        Ok(memory)
+    }
+
+    /// Everything, or only the records of one golden id.
+    pub async fn read(
+        settings: Arc<Settings>,
+        session: &mut Session,
+        stored: &EntityState,
+        only: Option<GoldenId>,
+    ) -> Result<Self> {
+        let entity = &settings.entity.name.clone();
         let mut sources: Vec<Source> = settings
             .sources
             .iter()
@@ -67,21 +81,26 @@ impl Memory {
             goldens: 0,
             is_resolved: stored.model.is_some(),
             outdated: None,
+            must_train: false,
             last_commit: 0,
             settings,
         };
-        memory.restore(&mut session, &stored).await?;
-        tracing::info!(records = memory.resolver.len(), took = ?start.elapsed(), "ready");
+        memory.restore(session, stored, only).await?;
         Ok(memory)
     }
 
-    async fn restore(&mut self, session: &mut Session, stored: &EntityState) -> Result<()> {
-        let Self { settings, resolver, sources, versions, goldens, .. } = self;
+    async fn restore(
+        &mut self,
+        session: &mut Session,
+        stored: &EntityState,
+        only: Option<GoldenId>,
+    ) -> Result<()> {
+        let Self { settings, resolver, sources, .. } = self;
         let (entity, width) = (&settings.entity.name, settings.field_names.len());
         let places = settings.places_of(&stored.fields);
         let index = |name: &str| sources.iter().position(|source| source == name);
         let mut times = vec![None; width];
-        let records = session.each_record(entity, |record, stored_link| {
+        let records = session.each_record(entity, only, |record, stored_link| {
             let mut values = vec![None; width];
             arrange(&mut values, &places, record.values.iter().copied());
             arrange(&mut times, &places, record.changed_at.iter().copied());
@@ -90,11 +109,30 @@ impl Memory {
             }
         });
         records.await?;
+        let refielded = if only.is_none() { self.restore_ids(session, stored).await? } else { None };
+        let (settings, resolver) = (&self.settings, &mut self.resolver);
+        let is_current = stored.settings == settings.hash;
+        let model = stored.model.as_deref().filter(|_| is_current).map(serde_json::from_str).transpose();
+        let model =
+            model.map_err(|cause| Fault::setup(format!("the stored model cannot be read: {cause}")))?;
+        block_in_place(|| resolver.restored(model, stored.next_id));
+        self.outdated = (!is_current).then_some(Outdated { refielded });
+        Ok(())
+    }
+
+    /// Gives the ghosts if the stored ones hold other fields than today's.
+    async fn restore_ids(
+        &mut self,
+        session: &mut Session,
+        stored: &EntityState,
+    ) -> Result<Option<Vec<Ghost>>> {
+        let Self { settings, resolver, sources, versions, goldens, .. } = self;
+        let (entity, places) = (&settings.entity.name, settings.places_of(&stored.fields));
         let mut refielded = (stored.fields != settings.field_names).then(Vec::new);
         let ghosts = session.each_ghost(entity, |ghost| {
-            let mut values = vec![None; width];
+            let mut values = vec![None; settings.field_names.len()];
             arrange(&mut values, &places, ghost.values.iter().cloned());
-            if let Some(source) = index(ghost.source) {
+            if let Some(source) = sources.iter().position(|name| name == ghost.source) {
                 let ghost = Ghost { number: ghost.number, source, link: link(ghost.link), values };
                 resolver.restore_ghost(&ghost);
                 refielded.iter_mut().for_each(|ghosts| ghosts.push(ghost.clone()));
@@ -109,13 +147,7 @@ impl Memory {
             }
         });
         ids.await?;
-        let is_current = stored.settings == settings.hash;
-        let model = stored.model.as_deref().filter(|_| is_current).map(serde_json::from_str).transpose();
-        let model =
-            model.map_err(|cause| Fault::setup(format!("the stored model cannot be read: {cause}")))?;
-        block_in_place(|| resolver.restored(model, stored.next_id));
-        self.outdated = (!is_current).then_some(Outdated { refielded });
-        Ok(())
+        Ok(refielded)
     }
 
     /// Later than the last one, whatever the clock does.

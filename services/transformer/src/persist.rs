@@ -25,7 +25,8 @@ pub fn changes(
     sender: mpsc::Sender<Delta>,
 ) -> bool {
     let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
-    let trains = may_resolve && (!had_links || outdated.is_some() || has_doubled(memory));
+    let is_asked = std::mem::take(&mut memory.must_train);
+    let trains = may_resolve && (is_asked || !had_links || outdated.is_some() || has_doubled(memory));
     let Memory { settings, resolver, sources, versions, goldens, numbering, .. } = memory;
     let messages = Messages::new(settings, numbering);
     let mut out = Output { settings, sources, versions, goldens, messages, delta, sender };

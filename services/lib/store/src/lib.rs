@@ -20,7 +20,7 @@ pub use lease::{Lease, Report, Role};
 use onefold_model::{Database, Fault, Result};
 use onefold_sql::Db;
 pub use outbox::{Backlog, Envelope};
-pub use parked::{Parked, Stage};
+pub use parked::{Parked, ParkedItem, Stage};
 pub use requests::{Request, RequestKind};
 pub use sheet::Cell;
 pub use sources::Progress;
@@ -84,6 +84,13 @@ impl Session {
     /// Opens a transaction, which `Session::commit` ends.
     pub async fn begin(&mut self) -> Result<()> {
         self.db.run(if self.db.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" }).await.map(drop)
+    }
+
+    /// Makes every later read see the store as it is at one moment. It lasts until the session is dropped.
+    pub async fn freeze(&mut self) -> Result<()> {
+        let begin =
+            if self.db.is_postgres() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
+        self.db.run(begin).await.map(drop)
     }
 
     /// Commits, but only if the lease is still held.

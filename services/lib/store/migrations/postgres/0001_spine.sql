@@ -27,6 +27,7 @@ CREATE TABLE onefold_sources (
     PRIMARY KEY (entity, name)
 );
 
+-- `source` names an entity where the request is for its transformer.
 CREATE TABLE onefold_requests (
     id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source TEXT NOT NULL,
@@ -56,6 +57,8 @@ CREATE TABLE onefold_parked (
     remedy   TEXT NOT NULL,
     raw      BYTEA NOT NULL,
     attempts BIGINT NOT NULL DEFAULT 1,
+    -- A hash of the raw bytes that an operator discarded. The item shows again if others fail.
+    discarded BIGINT,
     first_at BIGINT NOT NULL,
     last_at  BIGINT NOT NULL,
     UNIQUE (source, stage, digest)

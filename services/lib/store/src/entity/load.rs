@@ -47,14 +47,16 @@ impl Session {
         Ok(())
     }
 
-    /// A record has no link until it is first resolved.
+    /// Every record, or those of one golden id. A record has no link until it is first resolved.
     pub async fn each_record(
         &mut self,
         entity: &str,
+        only: Option<GoldenId>,
         mut take: impl FnMut(StoredRecord, Option<StoredLink>),
     ) -> Result<()> {
+        let filter = only.map(|id| format!("WHERE l.id = {id}")).unwrap_or_default();
         let sql = format!(
-            "SELECT r.source, r.key, r.fields, r.changed_at, l.id, l.former FROM {}",
+            "SELECT r.source, r.key, r.fields, r.changed_at, l.id, l.former FROM {} {filter}",
             with_links(entity)
         );
         self.each(&sql, &[], |row| {
@@ -79,6 +81,15 @@ impl Session {
             Ok(())
         })
         .await
+    }
+
+    /// The live id that this one is, or leads to.
+    pub async fn live_id(&mut self, entity: &str, id: GoldenId) -> Result<Option<GoldenId>> {
+        let (golden, retired) = (table(entity, "golden"), table(entity, "retired"));
+        let sql = format!(
+            "SELECT id FROM {golden} WHERE id = $1 UNION ALL SELECT leads_to FROM {retired} WHERE id = $1"
+        );
+        self.db.first(&sql, &[id.into()]).await?.map_or(Ok(None), |row| row.get(0))
     }
 
     pub async fn each_ghost(&mut self, entity: &str, mut take: impl FnMut(StoredGhost)) -> Result<()> {

@@ -1,0 +1,212 @@
+//! `onefold failed`: the parked items.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, Subcommand};
+use onefold_bus::Route;
+use onefold_model::{Config, Micros};
+use onefold_store::{ParkedItem, RequestKind, Session, Stage, Store};
+use serde_json::{Value, json};
+
+use crate::cli::duration;
+use crate::services::bus;
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// List parked items, oldest first
+    List {
+        #[command(flatten)]
+        filter: Filter,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show one item, with its raw bytes
+    Show {
+        id: i64,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Print the raw bytes alone
+        #[arg(long, conflicts_with = "json")]
+        raw: bool,
+    },
+    /// Try items again, through the running services. What fails again stays parked
+    Replay {
+        #[command(flatten)]
+        choice: Choice,
+        /// Give up, and exit 1, after this long
+        #[arg(long, default_value = "10m", value_parser = duration)]
+        timeout: Duration,
+    },
+    /// Give up on items
+    Discard(Choice),
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only this source's
+    #[arg(long)]
+    source: Option<String>,
+    /// Only those whose reason holds this text
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Only those that failed within this time, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    since: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Choice {
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+    ids: Vec<i64>,
+    /// Every item that passes the filters
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Filter {
+    fn passes(&self, item: &ParkedItem) -> bool {
+        let age = Duration::from_micros((onefold_runtime::now() - item.last_at).max(0).cast_unsigned());
+        self.source.as_ref().is_none_or(|source| *source == item.source)
+            && self
+                .reason
+                .as_ref()
+                .is_none_or(|text| item.reason.to_lowercase().contains(&text.to_lowercase()))
+            && self.since.is_none_or(|since| age <= since)
+    }
+}
+
+impl Choice {
+    /// An id that is no longer parked is passed over, so that a repeated command is harmless.
+    fn among(&self, mut items: Vec<ParkedItem>) -> Vec<ParkedItem> {
+        for id in self.ids.iter().filter(|&&id| items.iter().all(|item| item.id != id)) {
+            eprintln!("onefold: nothing is parked under the id {id}");
+        }
+        items.retain(|item| (self.all || self.ids.contains(&item.id)) && self.filter.passes(item));
+        items
+    }
+}
+
+pub async fn command(config: &Config, action: Action) -> Result<()> {
+    let mut session = Store::new(config.store.clone()).connect().await?;
+    let (mut items, mut out) = (session.parked().await?, std::io::stdout());
+    match action {
+        Action::List { filter, json } => {
+            items.retain(|item| filter.passes(item));
+            if json {
+                writeln!(out, "{:#}", items.iter().map(described).collect::<Value>())?
+            } else {
+                list(&mut out, &items)?
+            }
+        }
+        Action::Show { id, json, raw } => {
+            let item = items.iter().find(|item| item.id == id);
+            let item = item
+                .with_context(|| format!("nothing is parked under the id {id}. See `onefold failed list`"))?;
+            let bytes = session.parked_bytes(id).await?;
+            if raw { out.write_all(&bytes)? } else { show(&mut out, item, &bytes, json)? }
+        }
+        Action::Replay { choice, timeout } => {
+            let items = choice.among(items);
+            let mended = replay(config, &mut session, &items, timeout).await?;
+            writeln!(out, "{mended} went through, and {} stay parked.", items.len() - mended)?;
+        }
+        Action::Discard(choice) => {
+            let items = choice.among(items);
+            for item in &items {
+                session.discard(item).await?;
+            }
+            writeln!(out, "Discarded {}.", items.len())?;
+        }
+    }
+    Ok(())
+}
+
+/// A row is not replayed from its old bytes. A sweep takes it as it is now, and writes today's id.
+/// Once the loop is quiet, whatever was not parked again has gone through.
+async fn replay(
+    config: &Config,
+    session: &mut Session,
+    items: &[ParkedItem],
+    timeout: Duration,
+) -> Result<usize> {
+    let mut tried = Vec::new();
+    for source in &config.sources {
+        let own = items.iter().filter(|item| item.source == source.name);
+        let (messages, rows): (Vec<_>, Vec<_>) = own.partition(|item| item.stage == Stage::Message.name());
+        if !rows.is_empty() {
+            session.ask(&source.name, RequestKind::Sweep).await?;
+        }
+        if !messages.is_empty() {
+            if config.brokers.is_empty() {
+                bail!("a parked message is replayed through the broker. Add `broker` to the config");
+            }
+            let route = Route::changes(&source.entity, &source.name);
+            let mut publisher = bus(config).publisher(std::slice::from_ref(&route)).await?;
+            for item in &messages {
+                publisher.send(&route, session.parked_bytes(item.id).await?.into()).await?;
+            }
+            publisher.flush().await?;
+        }
+        tried.extend(rows.into_iter().chain(messages));
+    }
+    if !tried.is_empty() {
+        crate::wait::command(config, timeout).await?;
+    }
+    let mut mended = 0;
+    for item in tried {
+        mended += usize::from(session.unpark(item).await?);
+    }
+    Ok(mended)
+}
+
+fn time(at: Micros) -> String {
+    format!("{:.0}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
+}
+
+fn described(item: &ParkedItem) -> Value {
+    let ParkedItem { id, source, stage, key, reason, remedy, attempts, first_at, last_at } = item;
+    json!({
+        "id": id, "source": source, "stage": stage, "key": key, "reason": reason, "remedy": remedy,
+        "attempts": attempts, "first_at": time(*first_at), "last_at": time(*last_at),
+    })
+}
+
+/// Users' text may hold what a terminal would obey.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
+}
+
+fn list(out: &mut impl Write, items: &[ParkedItem]) -> std::io::Result<()> {
+    if items.is_empty() {
+        return writeln!(out, "Nothing is parked.");
+    }
+    writeln!(out, "{:>6}  {:12}  {:7}  {:12}  {:20}  REASON", "ID", "SOURCE", "STAGE", "KEY", "LAST FAILED")?;
+    for ParkedItem { id, source, stage, key, reason, last_at, .. } in items {
+        let [source, key, reason] = [source, key, reason].map(|text| printable(text));
+        writeln!(out, "{id:>6}  {source:12}  {stage:7}  {key:12}  {}  {reason}", time(*last_at))?;
+    }
+    Ok(())
+}
+
+fn show(out: &mut impl Write, item: &ParkedItem, bytes: &[u8], json: bool) -> std::io::Result<()> {
+    let mut shown = described(item);
+    shown["raw"] = String::from_utf8_lossy(bytes).into();
+    if json {
+        return writeln!(out, "{shown:#}");
+    }
+    for name in ["id", "source", "stage", "key", "reason", "remedy", "attempts", "first_at", "last_at", "raw"]
+    {
+        writeln!(
+            out,
+            "{name:9} {}",
+            shown[name].as_str().map_or_else(|| shown[name].to_string(), printable)
+        )?;
+    }
+    Ok(())
+}
