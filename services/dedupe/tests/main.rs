@@ -132,6 +132,13 @@ fn other_peoples_names_and_copies_are_not_matched_on() {
 }
 
 #[test]
+fn a_margin_is_no_column() {
+    let files = Files::new(&[("people.csv", ",id,surname\n,1,Korl\n")]);
+    files.run(DEDUPE).unwrap();
+    assert_eq!(files.read("out/golden.csv"), "id,surname,records\n1,Korl,1\n");
+}
+
+#[test]
 fn truth_gives_pairwise_scores() {
     let files =
         Files::new(&[("people.csv", PEOPLE), ("truth.csv", "id,entity\n1,a\n2,a\n3,b\n4,c\n5,a\n6,d\n")]);

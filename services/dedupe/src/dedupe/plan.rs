@@ -185,7 +185,15 @@ impl Input {
         let header = self.reader.header();
         let is_there =
             |position: usize| self.reader.unseen_columns().all(|unseen| unseen != header[position]);
-        let positions = || (0..header.len()).filter(|&position| position != self.key && is_there(position));
+        // A table that starts in column B has a margin, with neither a name nor values.
+        let is_margin = |position: usize| {
+            header[position] == format!("column {}", position + 1)
+                && self.rows().all(|row| row.get(position).is_none())
+        };
+        let positions = || {
+            (0..header.len())
+                .filter(|&position| position != self.key && is_there(position) && !is_margin(position))
+        };
         let sample = |position: usize| {
             (header[position].as_str(), self.rows().filter_map(|row| row.get(position)).collect())
         };
