@@ -68,6 +68,9 @@ impl<'a> Follower<'a> {
         // The detector notes its position first, and whatever changes during the load lies after it.
         self.check_store().await?;
         let first = self.detector.take().await?;
+        if let Some(reason) = first.sweep.filter(|_| !self.bookmark.detector.is_empty()) {
+            tracing::warn!(reason, "there is a gap after the saved position; a sweep will make up for it");
+        }
         if self.is_store_empty && self.schedule.owes_sweep() {
             self.load(first, retry).await?;
         } else {

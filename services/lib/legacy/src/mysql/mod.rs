@@ -81,7 +81,8 @@ impl Mysql {
                 }
             }
             if result.is_empty() {
-                return Ok(grid);
+                // A later statement's error looks like the end, and only this brings it out.
+                return result.drop_result().await.map(|()| grid);
             }
         }
     }
