@@ -41,7 +41,8 @@ fn a_new_model_keeps_the_ids(mut world: World) {
     let model = |world: &World| world.store.value("SELECT model FROM onefold_entities");
     let (links_before, first_model) = (world.store.rows(&links), model(&world));
 
-    let preview: Value = serde_json::from_str(&world.onefold(&["train", "--dry-run", "--json"]).succeeds()).unwrap();
+    let preview: Value =
+        serde_json::from_str(&world.onefold(&["train", "--dry-run", "--json"]).succeeds()).unwrap();
     assert_eq!((&preview[0]["records"], &preview[0]["golden_after"]), (&6.into(), &4.into()));
     assert_eq!(model(&world), first_model);
 

@@ -8,7 +8,8 @@ use crate::harness::people::*;
 run_on!([servers, embedded]: a_refused_write_is_parked_alone_and_replayed_with_todays_id);
 
 fn parked(world: &World, filter: &[&str]) -> Vec<Value> {
-    serde_json::from_str(&world.onefold(&[&["failed", "list", "--json"], filter].concat()).succeeds()).unwrap()
+    serde_json::from_str(&world.onefold(&[&["failed", "list", "--json"], filter].concat()).succeeds())
+        .unwrap()
 }
 
 fn a_refused_write_is_parked_alone_and_replayed_with_todays_id(mut world: World) {

@@ -210,6 +210,7 @@ impl<'a> Follower<'a> {
         }
         let progress = self.store.progress(&self.source.entity).await?.remove(&self.source.name);
         self.feed.committed(&progress.unwrap_or_default()).await?;
+        self.lease.set_behind_until(self.detector_behind_since.is_none().then(|| self.feed.sequence()));
         self.lease
             .set_behind_since(self.feed.waiting_since().into_iter().chain(self.detector_behind_since).min());
         Ok(())

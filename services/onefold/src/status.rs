@@ -84,7 +84,15 @@ fn describe(
     waiting_for: Vec<String>,
 ) -> SourceStatus {
     let lag_seconds = agent.as_ref().filter(|report| report.waiting_for.is_none()).map(|report| {
-        let since = report.behind_since.into_iter().chain(backlog.map(|backlog| backlog.since)).min();
+        // A report is up to a second old, and what it waited for may have been committed since.
+        let is_overtaken =
+            progress.loaded && report.behind_until.is_some_and(|last| last <= progress.sequence);
+        let since = report
+            .behind_since
+            .filter(|_| !is_overtaken)
+            .into_iter()
+            .chain(backlog.map(|backlog| backlog.since))
+            .min();
         since.map_or(0.0, |since| ((now() - since).max(0) / 1_000) as f64 / 1e3)
     });
     let state = match agent {

@@ -56,6 +56,8 @@ pub struct Report {
     pub waiting_for: Option<String>,
     /// The time of the oldest work that it has not finished.
     pub behind_since: Option<Micros>,
+    /// The batch whose commit finishes that work, if it has been sent.
+    pub behind_until: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -64,6 +66,7 @@ pub struct Lease {
     name: String,
     epoch: i64,
     behind_since: Arc<AtomicI64>,
+    behind_until: Arc<AtomicI64>,
     _file: Option<Arc<File>>,
 }
 
@@ -138,6 +141,7 @@ impl Store {
             name: name.to_owned(),
             epoch,
             behind_since: Arc::default(),
+            behind_until: Arc::default(),
             _file: file,
         };
         if db.is_postgres() {
@@ -204,6 +208,10 @@ impl Lease {
         self.behind_since.store(time.unwrap_or(0), Ordering::Relaxed);
     }
 
+    pub fn set_behind_until(&self, sequence: Option<i64>) {
+        self.behind_until.store(sequence.unwrap_or(0), Ordering::Relaxed);
+    }
+
     async fn mark(&self, db: &mut Db) -> Result<()> {
         if db.is_postgres() {
             db.execute("SELECT pg_advisory_lock_shared($1)", &[lock_key(&self.name, self.epoch).into()])
@@ -230,8 +238,9 @@ impl Lease {
         let mut reported = Report::default();
         loop {
             tokio::time::sleep(RENEW_EVERY).await;
-            let behind_since = Some(self.behind_since.load(Ordering::Relaxed)).filter(|&time| time != 0);
-            let report = Report { waiting_for: retry.fault(), behind_since };
+            let [behind_since, behind_until] = [&self.behind_since, &self.behind_until]
+                .map(|number| Some(number.load(Ordering::Relaxed)).filter(|&number| number != 0));
+            let report = Report { waiting_for: retry.fault(), behind_since, behind_until };
             if !db.is_postgres() && report == reported {
                 continue;
             }
