@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::compare::{compare, is_vetoed, sure_ids};
 use crate::corpus::Corpus;
 use crate::disjoint::DisjointSets;
-use crate::model::weight::{CERTAIN, Weight, either, from_ratio};
+use crate::model::weight::{BIT, CERTAIN, Weight, either, from_ratio};
 use crate::model::{ABSENT, Weights};
 use crate::parallel::gather;
 use crate::profile::Profile;
@@ -24,6 +24,8 @@ use crate::search::{Edge, Neighbourhood};
 const VOICES: usize = 12;
 /// A refused link is tried again once either cluster has grown, in this many passes at most.
 const PASSES: usize = 4;
+/// The most that a large cluster gains by its size alone.
+const MANY_CHANCES: Weight = 3 * BIT;
 
 /// For each position in the neighbourhood, the first position of its cluster.
 pub(crate) fn cluster(corpus: &Corpus, hood: &mut Neighbourhood, threshold: Weight) -> Vec<u32> {
@@ -201,6 +203,10 @@ impl<'a> Component<'a> {
         }
         let mean =
             |&(sum, count): &(Weight, u64)| if count == 0 { ABSENT } else { sum - from_ratio(count as f32) };
-        scorer.posterior(&Weights { columns: sums.iter().map(mean).collect(), people }).odds()
+        let found = scorer.posterior(&Weights { columns: sums.iter().map(mean).collect(), people });
+        // The model's odds are for one pair, and a stray record may belong with any of a cluster's members.
+        let chances =
+            from_ratio((a.size + b.size) as f32 / (2 * a.size.min(b.size)) as f32).min(MANY_CHANCES);
+        found.against_fewer_strangers(chances).odds()
     }
 }

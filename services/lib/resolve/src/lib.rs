@@ -23,6 +23,8 @@ mod search;
 mod staging;
 mod storage;
 mod survive;
+#[cfg(test)]
+mod tests;
 mod train;
 
 pub use compare::Level;

@@ -96,7 +96,11 @@ pub(crate) fn build<'a>(
         } else if let Some((text, value)) = slot.inputs.iter().find_map(|input| read(input, values)) {
             write_term(kind, text, out);
             out.truncate(start + longest);
-            vouched = value.is_checksummed() && matches!(kind, Kind::NationalId | Kind::CompanyId);
+            vouched = match kind {
+                Kind::NationalId | Kind::CompanyId => value.is_checksummed(),
+                Kind::Family if slot.inputs[0].part.is_some() => is_given_name(cleaner, &out[start..]),
+                _ => false,
+            };
         }
         if kind.has_notes() {
             let notes = open(out, position + 1);
@@ -168,9 +172,13 @@ fn write_notes(kind: Kind, cleaner: &Cleaner, start: usize, out: &mut Vec<u8>) -
     }
     let name = str::from_utf8(&out[start..]).unwrap_or_default();
     let roots = cleaner.given_name_roots(name);
-    let known = !roots.is_empty() || cleaner.given_name_sex(name).is_some();
+    let known = cleaner.is_given_name(name);
     roots.iter().for_each(|root| out.extend_from_slice(&name_code(root.as_bytes())));
     known
+}
+
+fn is_given_name(cleaner: &Cleaner, folded: &[u8]) -> bool {
+    str::from_utf8(folded).is_ok_and(|name| cleaner.is_given_name(name))
 }
 
 /// Stands for a name in a list of roots.

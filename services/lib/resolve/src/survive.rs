@@ -127,7 +127,9 @@ impl Survivorship {
             self.wholes.iter().for_each(|whole| ballot.decide(whole, &mut golden.values));
         }
         self.supply_from_national_id(&mut golden);
-        self.supply_postcodes(corpus, &mut golden);
+        if corpus.records.cleaners.have_reference() {
+            self.supply_postcodes(corpus, &mut golden);
+        }
         golden
     }
 

@@ -74,11 +74,18 @@ const RULES: &[&[Atom]] = &[
     &[Sound(Street)],
     &[Value(Text)],
     &[Value(Date), Value(Category)],
+    &[Start(Given, 1), Start(Family, 1)],
+    &[Start(BirthDate, 4), EitherName(1)],
+    &[End(BirthDate, 4)],
+    &[EitherName(3)],
+    &[End(Family, 3)],
+    &[Start(Email, 4)],
+    &[End(Email, 8)],
+    &[Start(Org, 4)],
 ];
 
-/// Stores up to this size can afford every key.
+/// Stores up to this size can afford loose keys.
 pub(crate) const SMALL_STORE: usize = 100_000;
-const RULES_OF_A_LARGE_STORE: usize = 10;
 const WORDS_IN_KEYS: usize = 8;
 
 pub(crate) type Keys = SmallVec<[u64; 8]>;
@@ -110,7 +117,11 @@ pub(crate) fn rules(schema: &Schema) -> Vec<Rule> {
 
 /// How many rules a model trained on this many records uses.
 pub(crate) fn breadth(trained_on: usize) -> usize {
-    if trained_on <= SMALL_STORE { RULES.len() } else { RULES_OF_A_LARGE_STORE }
+    match trained_on {
+        0..=10_000 => RULES.len(),
+        10_001..=SMALL_STORE => 22,
+        _ => 10,
+    }
 }
 
 fn mix(a: u64, b: u64) -> u64 {

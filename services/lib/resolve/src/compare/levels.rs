@@ -55,15 +55,18 @@ fn is_initial(name: &[u8]) -> bool {
 
 /// Longer texts may hold more slips.
 fn spelling(a: &[u8], b: &[u8]) -> Level {
-    let (typo, similar) = match a.len().max(b.len()) {
-        0..=4 => (1, 1),
-        5..=10 => (1, 2),
-        _ => (2, 3),
+    let (typo, similar, loose) = match a.len().max(b.len()) {
+        0..=3 => (1, 1, 1),
+        4 => (1, 1, 2),
+        5..=6 => (1, 2, 2),
+        7..=10 => (1, 2, 3),
+        _ => (2, 3, 3),
     };
-    match edits(a, b, similar) {
+    match edits(a, b, loose) {
         found if found <= typo => Level::Typo,
         _ if same_but_for_spaces(a, b) => Level::Typo,
         found if found <= similar => Level::Similar,
+        found if found <= loose => Level::Loose,
         _ => Level::Different,
     }
 }
@@ -73,8 +76,8 @@ fn name(a: &[u8], b: &[u8], spelling: Level) -> Level {
         Level::Typo
     } else if is_prefix(a, b, 3) || share_a_word(a, b, 4) {
         Level::Variant
-    } else if spelling == Level::Similar {
-        Level::Similar
+    } else if spelling != Level::Different {
+        spelling
     } else if a[0] == b[0] && (common_prefix(a, b) >= 4 || sound(a) == sound(b)) {
         Level::Loose
     } else {
@@ -90,10 +93,11 @@ fn given_name(left: &Side, right: &Side) -> Level {
         return Level::Variant;
     }
     let spelling = spelling(a, b);
-    if spelling != Level::Different && are_two_names(left.term, right.term) {
+    if spelling <= Level::Similar && are_two_names(left.term, right.term) {
         return Level::Lookalike;
     }
     match name(a, b, spelling) {
+        Level::Loose if left.term.vouched && right.term.vouched => Level::Different,
         Level::Different if share_a_word(a, b, 2) => Level::Variant,
         level => level,
     }
@@ -102,8 +106,13 @@ fn given_name(left: &Side, right: &Side) -> Level {
 /// Whether two close spellings are more likely two names, as twins have, than one name and a slip.
 fn are_two_names(a: Term, b: Term) -> bool {
     /// A slip is far rarer than the name: by this many quarters of a bit, at least.
-    const SLIP: u8 = 16;
+    const SLIP: u8 = 10;
     let (commoner, rarer) = if a.rarity <= b.rarity { (a, b) } else { (b, a) };
+    // Victor and Viktor are one name. Daniel and Daniela, or Mara and Mira, are two.
+    if a.text.len().min(b.text.len()) > 5 && a.text.last() == b.text.last() && sound(a.text) == sound(b.text)
+    {
+        return false;
+    }
     if a.vouched && b.vouched {
         return true;
     }

@@ -34,6 +34,8 @@ pub enum Level {
 pub(crate) const LEVELS: usize = Level::Missing as usize;
 
 impl Level {
+    pub(crate) const EVIDENCE: [Self; LEVELS] = [Self::Exact, Self::Typo, Self::Variant, Self::Similar, Self::Lookalike, Self::Initial, Self::Loose, Self::Different];
+
     pub fn name(self) -> &'static str {
         ["exact", "typo", "variant", "similar", "lookalike", "initial", "loose", "different", "missing"]
             [self as usize]
@@ -171,6 +173,20 @@ impl Pair<'_> {
     /// Pairs given names with family names where that fits better, and says whether it did.
     fn cross_names(&self, agreements: &mut [Agreement]) -> bool {
         let (Some(given), Some(family)) = (self.schema.given, self.schema.family) else { return false };
+        // "Lee Joseph" and "Lee Anna" may be two of the Lees, as well as a Lee who changed her name.
+        let could_be_given = |profile: Profile| {
+            self.schema
+                .slots_of(Some(family))
+                .iter()
+                .any(|&slot| profile.term(slot).is_some_and(|term| term.vouched))
+        };
+        if agreements[family].level == Level::Different
+            && agreements[given].level <= Level::Typo
+            && could_be_given(self.a)
+            && could_be_given(self.b)
+        {
+            agreements.swap(given, family);
+        }
         let straight = agreements[given].level.merit() + agreements[family].level.merit();
         if straight >= 3 {
             return false;

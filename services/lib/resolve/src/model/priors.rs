@@ -10,8 +10,16 @@ pub(crate) const STRANGER_PAIRS: f32 = 500_000.0;
 pub(crate) const SAME_PAIRS: f32 = 8.0;
 pub(crate) const KIN_PAIRS: [f32; KIN] = [10.0, 0.4, 0.5, 2.0];
 
-/// The chance that twins have lookalike given names.
-pub(crate) const TWINS_LOOK_ALIKE: f32 = 0.2;
+/// Twins are given names that are alike, and so are firms at one address. The chance of each such level.
+pub(crate) fn named_alike(kind: Kind, level: Level) -> f32 {
+    match (kind, level) {
+        (Kind::Given, Level::Lookalike) => 0.2,
+        (Kind::Given, Level::Similar) => 0.01,
+        (Kind::Org, Level::Similar | Level::Lookalike) => 0.04,
+        (Kind::Org, Level::Loose) => 0.08,
+        _ => 0.0,
+    }
+}
 
 /// For a level that a kind never gives.
 const NEVER: f32 = 1e-6;
@@ -127,10 +135,11 @@ fn shared(kind: Kind) -> [f32; KIN] {
         Kind::Org => [0.5, 0.5, 0.98, 0.002],
         Kind::BirthDate => [0.0, 0.999, 0.0, 0.0],
         Kind::Sex => [0.0, 0.35, 0.0, 0.0],
-        Kind::NationalId | Kind::Id => [0.001, 0.002, 0.002, 0.001],
+        Kind::NationalId => [0.0002, 0.0005, 0.002, 0.001],
+        Kind::Id => [0.001, 0.002, 0.002, 0.001],
         Kind::CompanyId => [0.3, 0.3, 0.01, 0.001],
-        Kind::Email => [0.2, 0.4, 0.15, 0.02],
-        Kind::Phone => [0.5, 0.7, 0.15, 0.04],
+        Kind::Email => [0.2, 0.4, 0.3, 0.02],
+        Kind::Phone => [0.5, 0.7, 0.4, 0.04],
         Kind::Date | Kind::Category | Kind::Text => [0.4, 0.6, 0.6, 0.2],
         _ => [0.0; KIN],
     }

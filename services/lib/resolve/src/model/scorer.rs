@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::weight::{BIT, CERTAIN, Mixture, Weight, either, from_ratio};
-use super::{AttributeModel, KIN, Model, TWINS, fingerprint, kin_of, priors};
+use super::{AttributeModel, KIN, Model, fingerprint, kin_of, priors};
 use crate::compare::{Agreement, LEVELS, Level, Pattern, compare};
 use crate::profile::{self, Profile, Rarity, UNLISTED};
 use crate::schema::{Kind, Schema};
@@ -19,7 +19,7 @@ const SWAP: Weight = -3 * BIT / 2;
 #[derive(Debug, Clone)]
 pub(crate) struct Weights {
     /// One for each attribute, the parts of an address being absent. Then one for the address as a
-    /// whole, and one for how well the given names suit twins.
+    /// whole, and one for how well the names suit twins or neighbours.
     pub columns: SmallVec<[Weight; 26]>,
     pub people: bool,
 }
@@ -29,7 +29,7 @@ impl Weights {
         self.columns[self.columns.len() - 2]
     }
 
-    fn twinlike(&self) -> Weight {
+    fn named_alike(&self) -> Weight {
         self.columns[self.columns.len() - 1]
     }
 }
@@ -43,6 +43,10 @@ pub(crate) struct Likelihoods {
 }
 
 impl Likelihoods {
+    pub fn against_fewer_strangers(self, by: Weight) -> Self {
+        Self { same: self.same + by, kin: self.kin.map(|kin| kin + by) }
+    }
+
     /// The odds of one party against every other explanation.
     pub fn odds(self) -> Weight {
         self.same - either(either(0, self.kin[0]), self.kin[1])
@@ -55,6 +59,8 @@ struct AttributeScorer {
     u: [Weight; LEVELS],
     /// What agreeing parents add to `u`. For `Level::Different`, what takes its place.
     within: [Weight; LEVELS],
+    /// Each level's chance for kin who are named alike, against `m`.
+    named_alike: [Weight; LEVELS],
     shared: [Mixture; KIN],
     unlisted: Weight,
     values: HashMap<u64, Rarity>,
@@ -74,6 +80,7 @@ impl AttributeScorer {
             m: model.m.map(from_ratio),
             u: model.u.map(from_ratio),
             within: std::array::from_fn(|level| from_ratio(within(level))),
+            named_alike: Level::EVIDENCE.map(|level| from_ratio(priors::named_alike(model.kind, level) / model.m[level as usize])),
             shared: model.shared.map(Mixture::new),
             unlisted: from_ratio(model.unlisted),
             values: HashMap::default(),
@@ -108,7 +115,6 @@ pub(crate) struct Scorer {
     kin_odds: [Weight; KIN],
     pub same_address: Mixture,
     pub kin_address: [Mixture; KIN],
-    twinlike: Weight,
 }
 
 impl Scorer {
@@ -123,15 +129,14 @@ impl Scorer {
 
     /// Quick to make, for patterns that are already known. It lists no values, so it cannot `stamp`.
     pub fn unlisting(model: &Model) -> Self {
-        let given = model.attributes.iter().find(|attribute| attribute.kind == Kind::Given);
-        let lookalike = given.map_or(1.0, |given| given.u[Level::Lookalike as usize]);
+        
         Self {
             attributes: model.attributes.iter().map(AttributeScorer::new).collect(),
             same_odds: from_ratio(model.same.odds),
             kin_odds: model.kin.map(|kin| from_ratio(kin.odds)),
             same_address: Mixture::new(model.same.same_address),
             kin_address: model.kin.map(|kin| Mixture::new(kin.same_address)),
-            twinlike: from_ratio(priors::TWINS_LOOK_ALIKE / lookalike).max(0),
+            
         }
     }
 
@@ -175,11 +180,9 @@ impl Scorer {
                 weight => columns[count] += weight,
             }
         }
-        columns[count + 1] = match schema.given.map(|given| pattern.level(given)) {
-            None | Some(Level::Missing) => ABSENT,
-            Some(Level::Lookalike) => self.twinlike,
-            Some(_) => 0,
-        };
+        if let Some(name) = if pattern.people { schema.given } else { schema.org } && columns[name] != ABSENT {
+            columns[count + 1] = either(0, columns[name] + self.attributes[name].named_alike[pattern.level(name) as usize]);
+        }
         Weights { columns, people: pattern.people }
     }
 
@@ -195,8 +198,8 @@ impl Scorer {
             found.same += self.same_address.of(weights.address());
             (0..2).for_each(|at| found.kin[at] += self.kin_address[kinds[at]].of(weights.address()));
         }
-        if kinds[1] == TWINS && weights.twinlike() != ABSENT {
-            found.kin[1] += weights.twinlike();
+        if weights.named_alike() != ABSENT {
+            found.kin[1] += weights.named_alike();
         }
         found
     }

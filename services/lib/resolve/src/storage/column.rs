@@ -30,6 +30,10 @@ impl Cleaners {
         &self.cleaners[usize::from(self.by_source[source])]
     }
 
+    pub fn have_reference(&self) -> bool {
+        self.cleaners.iter().any(Cleaner::has_reference)
+    }
+
     pub(super) fn tag(&self, source: usize) -> u16 {
         self.by_source[source]
     }

@@ -4,7 +4,9 @@ use rayon::prelude::*;
 
 use crate::compare::{LEVELS, Level, Pattern};
 use crate::model::weight::{Weight, bits, either};
-use crate::model::{ABSENT, BRANCHES, HOUSEHOLD, KIN, Model, NEIGHBOURS, Scorer, TWINS, kin_of, priors};
+use crate::model::{
+    ABSENT, BRANCHES, HOUSEHOLD, KIN, Model, NEIGHBOURS, Scorer, TWINS, Weights, kin_of, priors,
+};
 use crate::parallel::chunks;
 use crate::schema::{Kind, Schema};
 
@@ -18,9 +20,13 @@ const PRIOR_KIN: f64 = 200.0;
 const PRIOR_STRANGERS: f64 = 1000.0;
 /// Even a store with no duplicates must expect some later: this many pairs for each record.
 const FEWEST_SAME: f64 = 0.05;
+/// However clean the data, a later record may err, this much less often than the priors say, or move.
+const RAREST_ERROR: f32 = 1.0 / 50.0;
+const FEWEST_MOVES: f32 = 0.03;
 /// Kin of each kind that are assumed, unseen, for each pair of one party.
-const FEWEST_KIN: [f64; KIN] = [0.1, 0.0, 0.01, 0.02];
-const TWINS_IN_HOUSEHOLDS: f64 = 0.02;
+const FEWEST_KIN: [f64; KIN] = [0.06, 0.0, 0.07, 0.02];
+/// Twins for each other pair in a household: the fewest assumed, and the most believed.
+const TWINS_IN_HOUSEHOLDS: (f64, f64) = (0.02, 0.15);
 
 pub(super) struct Sample {
     pub records: usize,
@@ -48,9 +54,11 @@ impl Sum {
     }
 }
 
-/// Expected counts. The last row is for the address as a whole.
+/// Expected counts.
 struct Tally {
     same: Sum,
+    /// Among pairs of one party: those at one address, and all that have addresses.
+    addresses: [Sum; 2],
     kin: [Sum; KIN],
     rows: Vec<Row>,
 }
@@ -58,12 +66,12 @@ struct Tally {
 #[derive(Clone, Copy, Default)]
 struct Row {
     levels: [Sum; LEVELS],
-    /// For each kind of kin, then for one party: the pairs that share the attribute, and all that have it.
-    sharing: [[Sum; 2]; KIN + 1],
+    /// For each kind of kin: the pairs that share the attribute, and all that have it.
+    sharing: [[Sum; 2]; KIN],
 }
 
 /// The chances that a pair is one party, kin of its two kinds, and strangers.
-fn chances(scorer: &Scorer, weights: &crate::model::Weights, vetoed: bool) -> (f64, [f64; 2], f64) {
+fn chances(scorer: &Scorer, weights: &Weights, vetoed: bool) -> (f64, [f64; 2], f64) {
     let found = scorer.posterior(weights);
     let others = either(either(0, found.kin[0]), found.kin[1]);
     let total = if vetoed { others } else { either(found.same, others) };
@@ -73,13 +81,14 @@ fn chances(scorer: &Scorer, weights: &crate::model::Weights, vetoed: bool) -> (f
 
 impl Tally {
     fn new(attributes: usize) -> Self {
-        Self { same: Sum::default(), kin: Default::default(), rows: vec![Row::default(); attributes + 1] }
+        let (same, addresses, kin) = Default::default();
+        Self { same, addresses, kin, rows: vec![Row::default(); attributes] }
     }
 
     fn sums(&mut self) -> impl Iterator<Item = &mut Sum> {
         let rows =
             self.rows.iter_mut().flat_map(|row| row.levels.iter_mut().chain(row.sharing.as_flattened_mut()));
-        rows.chain(&mut self.kin).chain([&mut self.same])
+        rows.chain(&mut self.kin).chain(&mut self.addresses).chain([&mut self.same])
     }
 
     fn expect(schema: &Schema, scorer: &Scorer, patterns: &[Pattern]) -> Self {
@@ -98,38 +107,54 @@ impl Tally {
     fn observe(&mut self, schema: &Schema, scorer: &Scorer, pattern: &Pattern) {
         let weights = scorer.weights(schema, pattern);
         let (same, kin, _) = chances(scorer, &weights, pattern.vetoed);
-        let count = schema.attributes.len();
-        let mut share = |row: usize, class: usize, chance: f64, sharing: f64| {
-            self.rows[row].sharing[class][0].add(chance * sharing);
-            self.rows[row].sharing[class][1].add(chance);
-        };
         for (class, chance) in
             kin_of(pattern.people).into_iter().zip(kin).filter(|&(_, chance)| chance > 1e-3)
         {
-            self.kin[class].add(chance);
-            for (attribute, &weight) in
-                weights.columns[..=count].iter().enumerate().filter(|(_, w)| **w != ABSENT)
-            {
-                let mixture = if attribute == count {
-                    scorer.kin_address[class]
-                } else {
-                    scorer.shared(attribute, class)
-                };
-                share(attribute, class, chance, mixture.posterior(weight));
+            self.observe_kin(scorer, &weights, class, chance);
+        }
+        if same > 0.0 {
+            self.observe_same(schema, scorer, pattern, &weights, same);
+        }
+    }
+
+    fn observe_kin(&mut self, scorer: &Scorer, weights: &Weights, class: usize, chance: f64) {
+        self.kin[class].add(chance);
+        for (attribute, (row, &weight)) in self.rows.iter_mut().zip(&weights.columns).enumerate() {
+            if weight != ABSENT {
+                row.sharing[class][0].add(chance * scorer.shared(attribute, class).posterior(weight));
+                row.sharing[class][1].add(chance);
             }
         }
-        if same == 0.0 {
-            return;
-        }
+    }
+
+    /// Another given name or birth date may be an error or a relative, and another address a move or a branch.
+    /// Such a disagreement counts by the square of its chance. So unless other evidence shows that the errors
+    /// are real, or there are more of them than kin could explain, the doubt goes to kin.
+    fn observe_same(
+        &mut self,
+        schema: &Schema,
+        scorer: &Scorer,
+        pattern: &Pattern,
+        weights: &Weights,
+        chance: f64,
+    ) {
+        self.same.add(chance);
         let mut stayed = 1.0;
         if weights.address() != ABSENT {
             stayed = scorer.same_address.posterior(weights.address());
-            share(count, KIN, same, stayed);
+            let moved = (1.0 - stayed) * if pattern.people { 1.0 } else { chance };
+            self.addresses[0].add(chance * stayed);
+            self.addresses[1].add(chance * (stayed + moved));
         }
-        self.same.add(same);
-        for (attribute, definition) in schema.attributes.iter().enumerate() {
-            if let Some(sum) = self.rows[attribute].levels.get_mut(pattern.level(attribute) as usize) {
-                sum.add(if definition.kind.is_address() { same * stayed } else { same });
+        for (attribute, (definition, row)) in schema.attributes.iter().zip(&mut self.rows).enumerate() {
+            let level = pattern.level(attribute);
+            let trust = match definition.kind {
+                kind if kind.is_address() => stayed,
+                Kind::Given | Kind::BirthDate if level >= Level::Loose => chance,
+                _ => 1.0,
+            };
+            if let Some(sum) = row.levels.get_mut(level as usize) {
+                sum.add(chance * trust);
             }
         }
     }
@@ -156,10 +181,12 @@ fn fit_odds(sample: &Sample, tally: &Tally, count_twins: bool, model: &mut Model
     let records = sample.records as f64;
     let same = (tally.same.get() / sample.share).max(FEWEST_SAME * records);
     let mut kin: [f64; KIN] = std::array::from_fn(|class| tally.kin[class].get() / sample.share);
+    let twins = if count_twins { kin[TWINS].min(TWINS_IN_HOUSEHOLDS.1 * kin[HOUSEHOLD]) } else { 0.0 };
     for class in [HOUSEHOLD, BRANCHES, NEIGHBOURS] {
-        kin[class] = kin[class].max(FEWEST_KIN[class] * same.min(records));
+        kin[class] =
+            kin[class].max(FEWEST_KIN[class] * if class == BRANCHES { same } else { same.min(records) });
     }
-    kin[TWINS] = (TWINS_IN_HOUSEHOLDS * kin[HOUSEHOLD]).max(if count_twins { kin[TWINS] } else { 0.0 });
+    kin[TWINS] = twins.max(TWINS_IN_HOUSEHOLDS.0 * kin[HOUSEHOLD]);
     let strangers = records * (records - 1.0) / 2.0 + f64::from(priors::STRANGER_PAIRS);
     model.same.odds = ((same + f64::from(priors::SAME_PAIRS)) / strangers) as f32;
     for (class, kin) in kin.into_iter().enumerate() {
@@ -168,26 +195,29 @@ fn fit_odds(sample: &Sample, tally: &Tally, count_twins: bool, model: &mut Model
 }
 
 fn fit_agreement(tally: &Tally, priors: &Model, model: &mut Model) {
-    let sharing = |row: &Row, class: usize, prior: f32, strength| {
-        blend(row.sharing[class][0].get(), row.sharing[class][1].get(), prior, strength)
-    };
     for ((attribute, prior), row) in model.attributes.iter_mut().zip(&priors.attributes).zip(&tally.rows) {
         let total = row.levels.iter().map(|sum| sum.get()).sum();
-        attribute.m =
-            std::array::from_fn(|level| blend(row.levels[level].get(), total, prior.m[level], PRIOR_SAME));
-        // What sets kin apart from one party is not learnt, or either could come to stand for the other.
-        if matches!(
-            attribute.kind,
-            Kind::Family | Kind::Phone | Kind::Email | Kind::Date | Kind::Category | Kind::Text
-        ) {
-            for class in 0..KIN {
-                let learnt = sharing(row, class, prior.shared[class], PRIOR_KIN);
-                attribute.shared[class] = learnt.clamp(prior.shared[class] / 4.0, prior.shared[class].sqrt());
-            }
+        attribute.m = std::array::from_fn(|level| {
+            blend(row.levels[level].get(), total, prior.m[level], PRIOR_SAME)
+                .max(prior.m[level] * RAREST_ERROR)
+        });
+        for (class, [sharing, all]) in row.sharing.iter().enumerate() {
+            let prior = prior.shared[class];
+            let most = match attribute.kind {
+                Kind::Family | Kind::Phone | Kind::Email | Kind::Date | Kind::Category | Kind::Text => {
+                    prior.sqrt()
+                }
+                Kind::Given => 2.0 * prior,
+                // What defines a kind of kin is not learnt, or they could come to stand for one party.
+                _ => continue,
+            };
+            attribute.shared[class] =
+                blend(sharing.get(), all.get(), prior, PRIOR_KIN).clamp(prior / 8.0, most);
         }
     }
-    let address = &tally.rows[model.attributes.len()];
-    model.same.same_address = sharing(address, KIN, priors.same.same_address, PRIOR_SAME).min(0.98);
+    let [stayed, all] = tally.addresses.map(Sum::get);
+    model.same.same_address =
+        blend(stayed, all, priors.same.same_address, PRIOR_SAME).min(1.0 - FEWEST_MOVES);
 }
 
 /// Sets every `u` but that of exact agreement, which counting gives.

@@ -1,0 +1,8 @@
+//! The resolver as its callers use it.
+
+mod fixture;
+mod identity;
+mod matching;
+mod properties;
+mod survivorship;
+mod training;
