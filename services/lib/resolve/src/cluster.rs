@@ -15,7 +15,7 @@ use crate::corpus::Corpus;
 use crate::disjoint::DisjointSets;
 use crate::model::weight::{BIT, CERTAIN, Weight, either, from_ratio};
 use crate::model::{ABSENT, Weights};
-use crate::parallel::gather;
+use crate::parallel::{AHEAD, gather_warm};
 use crate::profile::Profile;
 use crate::schema::Kind;
 use crate::search::{Edge, Neighbourhood};
@@ -39,7 +39,11 @@ pub(crate) fn cluster(corpus: &Corpus, hood: &mut Neighbourhood, threshold: Weig
         .par_sort_unstable_by_key(|edge| (leaders[edge.a as usize], Reverse(edge.weight), edge.a, edge.b));
     let components: Vec<&[Edge]> =
         hood.edges.chunk_by(|x, y| leaders[x.a as usize] == leaders[y.a as usize]).collect();
-    let placed = gather(&components, |edges, placed| match **edges {
+    let prepare = |edges: &&[Edge]| {
+        let ends = edges.iter().take(AHEAD).filter(|_| edges.len() > 1).flat_map(|edge| [edge.a, edge.b]);
+        ends.for_each(|end| corpus.profiles.warm(hood.records[end as usize].0));
+    };
+    let placed = gather_warm(&components, prepare, |edges, placed| match **edges {
         [Edge { b, weight, .. }] => placed.extend((weight < threshold).then_some((b, b))),
         _ => Component::new(corpus, hood, edges, threshold).cluster(placed),
     });

@@ -8,7 +8,7 @@ use crate::block::table::Upheaval;
 use crate::block::{Index, Move, Pair};
 use crate::model::weight::Weight;
 use crate::model::{Model, Scorer, priors};
-use crate::parallel::{WAVE, chunks, gather};
+use crate::parallel::{AHEAD, WAVE, chunks, gather_warm};
 use crate::profile::{self, Profile};
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab, State};
@@ -74,11 +74,15 @@ impl Corpus {
         wanted: impl Fn(RecordId, RecordId) -> bool + Sync,
     ) -> Vec<(Pair, Weight)> {
         let pairs = self.index.pairs(self.breadth(), self.parts(), frontier, wanted);
-        gather(&pairs, |&pair, links| {
-            let (a, b) = pair.records();
-            let weight = self.score(self.profile(a), self.profile(b));
-            links.extend((weight >= floor).then_some((pair, weight)));
-        })
+        gather_warm(
+            &pairs,
+            |&pair| pair.warm(&self.profiles),
+            |&pair, links| {
+                let (a, b) = pair.records();
+                let weight = self.score(self.profile(a), self.profile(b));
+                links.extend((weight >= floor).then_some((pair, weight)));
+            },
+        )
     }
 
     /// Brings these records' profiles and index entries in line with their values.
@@ -111,11 +115,14 @@ impl Corpus {
     /// The profiles end to end, and their bounds. A removed record's is empty.
     fn build_profiles(&self, records: &[RecordId]) -> (Vec<u8>, Vec<usize>) {
         let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
-        for &record in records {
-            if self.records.is_live(record) {
-                self.build_profile(record, self.records.source(record), &mut bytes);
+        for few in records.chunks(AHEAD / 4) {
+            few.iter().for_each(|&record| self.records.warm(record));
+            for &record in few {
+                if self.records.is_live(record) {
+                    self.build_profile(record, self.records.source(record), &mut bytes);
+                }
+                bounds.push(bytes.len());
             }
-            bounds.push(bytes.len());
         }
         (bytes, bounds)
     }

@@ -1,9 +1,12 @@
-//! Work sizes for rayon. A small job runs on the calling thread, since waking another costs more.
+//! Keeps the cores and their caches busy. A small job runs on the calling thread, since waking another costs more.
 
 use rayon::prelude::*;
 
 /// Items whose results are held at once, before they are stored.
 pub(crate) const WAVE: usize = 1 << 16;
+
+/// Items whose memory is fetched together.
+pub(crate) const AHEAD: usize = 32;
 
 const CHUNK: usize = 128;
 
@@ -18,16 +21,37 @@ pub(crate) fn chunks<T: Sync>(items: &[T]) -> impl IndexedParallelIterator<Item 
 
 /// Gathers what `each` pushes for every item, in the items' order.
 pub(crate) fn gather<T: Sync, R: Send>(items: &[T], each: impl Fn(&T, &mut Vec<R>) + Sync) -> Vec<R> {
-    let run = |chunk: &[T]| {
-        let mut found = Vec::new();
-        chunk.iter().for_each(|item| each(item, &mut found));
-        found
-    };
-    join(chunks(items).map(run).collect())
+    gather_warm(items, |_| {}, each)
 }
 
 pub(crate) fn join<R>(parts: Vec<Vec<R>>) -> Vec<R> {
     let mut all = Vec::with_capacity(parts.iter().map(Vec::len).sum());
     parts.into_iter().for_each(|part| all.extend(part));
     all
+}
+
+/// Reads a value that will soon be needed. Nothing waits for the read, so the cache misses of a run of
+/// these overlap, where the work itself would take them one at a time.
+#[inline]
+pub(crate) fn warm<T: Copy>(value: Option<&T>) {
+    if let Some(&value) = value {
+        std::hint::black_box(value);
+    }
+}
+
+/// Like `gather`, but calls `prepare` on a few items at a time before `each`, to `warm` what they need.
+pub(crate) fn gather_warm<T: Sync, R: Send>(
+    items: &[T],
+    prepare: impl Fn(&T) + Sync,
+    each: impl Fn(&T, &mut Vec<R>) + Sync,
+) -> Vec<R> {
+    let run = |chunk: &[T]| {
+        let mut found = Vec::new();
+        for few in chunk.chunks(AHEAD) {
+            few.iter().for_each(&prepare);
+            few.iter().for_each(|item| each(item, &mut found));
+        }
+        found
+    };
+    join(chunks(items).map(run).collect())
 }

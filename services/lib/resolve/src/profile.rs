@@ -145,6 +145,9 @@ fn write_term(kind: Kind, text: &str, out: &mut Vec<u8>) {
         // Signs and decimal points tell numbers apart.
         Category if text.parse::<f64>().is_ok() => out.extend_from_slice(text.as_bytes()),
         Suffix => out.extend_from_slice(generation(&fold(text)).as_bytes()),
+        _ if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b' ') => {
+            out.extend(text.bytes().map(|byte| byte.to_ascii_lowercase()));
+        }
         _ => out.extend_from_slice(fold(text).as_bytes()),
     }
 }

@@ -146,7 +146,7 @@ impl Resolver {
         }
         self.stage(record, State::Live);
         let records = &mut self.corpus.records;
-        differing.iter().for_each(|&field| records.write(record, source, field, values[field]));
+        records.write(record, source, &differing, values);
         if state == State::Free {
             records.set_times(record, &[at]);
         } else {
@@ -322,9 +322,9 @@ impl Resolver {
 
     pub fn restore_ghost(&mut self, ghost: &Ghost) {
         let row = self.corpus.records.ghost_row(ghost.number);
-        for (field, value) in ghost.values.iter().enumerate().take(self.entity.fields.len()) {
-            self.corpus.records.write(row, ghost.source, field, value.as_deref());
-        }
+        let values: Vec<_> = ghost.values.iter().map(Option::as_deref).collect();
+        let fields = self.corpus.records.differing(row, &values);
+        self.corpus.records.write(row, ghost.source, &fields, &values);
         self.ghosts.hold(row, ghost.number, ghost.source, ghost.link.clone());
     }
 

@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::clean::{Cleaned, fold};
 use crate::corpus::Corpus;
+use crate::parallel::AHEAD;
 use crate::resolver::Source;
 use crate::schema::{Schema, gather_fields, is_address};
 use crate::storage::{RecordId, ValueView};
@@ -108,6 +109,7 @@ impl Survivorship {
     }
 
     pub fn golden<'a>(&self, corpus: &'a Corpus, mut members: SmallVec<[RecordId; 4]>) -> Golden<'a> {
+        members.iter().take(AHEAD).for_each(|&member| corpus.records.warm(member));
         members.sort_unstable_by_key(|&member| corpus.records.order(member));
         let fields = self.kinds.len();
         let valid = |member, field: usize| {

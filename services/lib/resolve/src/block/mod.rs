@@ -5,10 +5,11 @@ pub(crate) mod keys;
 pub(crate) mod table;
 
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
 use self::keys::Rule;
 use self::table::{Table, Upheaval, blocks, entry, record_of};
-use crate::parallel::{gather, grain, join};
+use crate::parallel::{gather_warm, grain, join};
 use crate::profile::Profile;
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab};
@@ -20,6 +21,11 @@ pub(crate) struct Pair(u64);
 impl Pair {
     pub fn new(a: RecordId, b: RecordId) -> Self {
         Self(u64::from(a.min(b).0) << 32 | u64::from(a.max(b).0))
+    }
+
+    pub fn warm(self, profiles: &Slab) {
+        profiles.warm(self.records().0.0);
+        profiles.warm(self.records().1.0);
     }
 
     pub fn records(self) -> (RecordId, RecordId) {
@@ -116,17 +122,20 @@ impl Index {
         itself: Option<RecordId>,
         mut found: impl FnMut(RecordId),
     ) {
+        let mut lookups = SmallVec::<[(&Table, u64); 32]>::new();
         for (table, rule) in self.tables.iter().zip(&self.rules).take(breadth) {
-            for key in rule.keys(schema, profile) {
-                let block = table.block(key);
-                match table.hub(block) {
-                    Some(hub) if Some(hub) != itself => found(hub),
-                    _ => block
-                        .iter()
-                        .map(|&entry| record_of(entry))
-                        .filter(|&mate| Some(mate) != itself)
-                        .for_each(&mut found),
-                }
+            lookups.extend(rule.keys(schema, profile).iter().map(|&key| (table, key)));
+        }
+        lookups.iter().for_each(|&(table, key)| table.warm(key));
+        for (table, key) in lookups {
+            let block = table.block(key);
+            match table.hub(block) {
+                Some(hub) if Some(hub) != itself => found(hub),
+                _ => block
+                    .iter()
+                    .map(|&entry| record_of(entry))
+                    .filter(|&mate| Some(mate) != itself)
+                    .for_each(&mut found),
             }
         }
     }
@@ -143,12 +152,16 @@ impl Index {
         if frontier.len() > 4096.max(records.live() / 8) {
             return self.scan(breadth, wanted);
         }
-        let mut pairs = gather(frontier, |&record, pairs| {
-            let profile = Profile(profiles.get(record.0));
-            self.mates(breadth, schema, profile, Some(record), |mate| {
-                pairs.extend(wanted(record, mate).then(|| Pair::new(record, mate)));
-            });
-        });
+        let mut pairs = gather_warm(
+            frontier,
+            |record| profiles.warm(record.0),
+            |&record, pairs| {
+                let profile = Profile(profiles.get(record.0));
+                self.mates(breadth, schema, profile, Some(record), |mate| {
+                    pairs.extend(wanted(record, mate).then(|| Pair::new(record, mate)));
+                });
+            },
+        );
         pairs.par_sort_unstable();
         pairs.dedup();
         pairs

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use crate::parallel::warm;
 use crate::storage::RecordId;
 
 /// In a block of up to this many records, every pair is compared.
@@ -36,10 +37,14 @@ fn by_shard(entries: &[u64]) -> impl Iterator<Item = &[u64]> {
     entries.chunk_by(|&a, &b| shard_of(a) == shard_of(b))
 }
 
-/// Where `entry` belongs. Keys are uniform, so a guess from its value lands close.
+/// Keys are uniform, so an entry's value says roughly where it is.
+fn guess(shard: &[u64], entry: u64) -> usize {
+    (((entry << SHARD_BITS >> 32) * shard.len() as u64) >> 32) as usize
+}
+
+/// Where `entry` belongs.
 fn position(shard: &[u64], entry: u64) -> usize {
-    let guess = (((entry << SHARD_BITS >> 32) * shard.len() as u64) >> 32) as usize;
-    let mut reach = 8;
+    let (guess, mut reach) = (guess(shard, entry), 12);
     loop {
         let (low, high) = (guess.saturating_sub(reach), shard.len().min(guess + reach));
         if (low == 0 || shard[low] < entry) && (high == shard.len() || shard[high - 1] >= entry) {
@@ -81,6 +86,16 @@ impl Table {
 
     pub fn hubs(&self) -> impl ExactSizeIterator<Item = (u64, RecordId)> {
         self.hubs.iter().map(|(&key, &hub)| (key, hub))
+    }
+
+    /// Starts to bring the key's block into the cache.
+    #[inline]
+    pub fn warm(&self, key: u64) {
+        let shard = &self.shards[shard_of(key)];
+        let guess = guess(shard, key);
+        [guess.saturating_sub(12), guess.saturating_sub(4), guess + 4, guess + 11]
+            .into_iter()
+            .for_each(|at| warm(shard.get(at)));
     }
 
     pub fn block(&self, key: u64) -> &[u64] {

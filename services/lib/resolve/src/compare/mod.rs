@@ -34,7 +34,16 @@ pub enum Level {
 pub(crate) const LEVELS: usize = Level::Missing as usize;
 
 impl Level {
-    pub(crate) const EVIDENCE: [Self; LEVELS] = [Self::Exact, Self::Typo, Self::Variant, Self::Similar, Self::Lookalike, Self::Initial, Self::Loose, Self::Different];
+    pub(crate) const EVIDENCE: [Self; LEVELS] = [
+        Self::Exact,
+        Self::Typo,
+        Self::Variant,
+        Self::Similar,
+        Self::Lookalike,
+        Self::Initial,
+        Self::Loose,
+        Self::Different,
+    ];
 
     pub fn name(self) -> &'static str {
         ["exact", "typo", "variant", "similar", "lookalike", "initial", "loose", "different", "missing"]

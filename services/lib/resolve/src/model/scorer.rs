@@ -80,7 +80,8 @@ impl AttributeScorer {
             m: model.m.map(from_ratio),
             u: model.u.map(from_ratio),
             within: std::array::from_fn(|level| from_ratio(within(level))),
-            named_alike: Level::EVIDENCE.map(|level| from_ratio(priors::named_alike(model.kind, level) / model.m[level as usize])),
+            named_alike: Level::EVIDENCE
+                .map(|level| from_ratio(priors::named_alike(model.kind, level) / model.m[level as usize])),
             shared: model.shared.map(Mixture::new),
             unlisted: from_ratio(model.unlisted),
             values: HashMap::default(),
@@ -129,14 +130,12 @@ impl Scorer {
 
     /// Quick to make, for patterns that are already known. It lists no values, so it cannot `stamp`.
     pub fn unlisting(model: &Model) -> Self {
-        
         Self {
             attributes: model.attributes.iter().map(AttributeScorer::new).collect(),
             same_odds: from_ratio(model.same.odds),
             kin_odds: model.kin.map(|kin| from_ratio(kin.odds)),
             same_address: Mixture::new(model.same.same_address),
             kin_address: model.kin.map(|kin| Mixture::new(kin.same_address)),
-            
         }
     }
 
@@ -180,8 +179,11 @@ impl Scorer {
                 weight => columns[count] += weight,
             }
         }
-        if let Some(name) = if pattern.people { schema.given } else { schema.org } && columns[name] != ABSENT {
-            columns[count + 1] = either(0, columns[name] + self.attributes[name].named_alike[pattern.level(name) as usize]);
+        if let Some(name) = if pattern.people { schema.given } else { schema.org }
+            && columns[name] != ABSENT
+        {
+            columns[count + 1] =
+                either(0, columns[name] + self.attributes[name].named_alike[pattern.level(name) as usize]);
         }
         Weights { columns, people: pattern.people }
     }

@@ -4,9 +4,9 @@ use onefold_model::{FieldType, Region};
 use rayon::prelude::*;
 
 use super::Slab;
-use super::interner::Interner;
+use super::interner::{Interner, Query};
 use crate::clean::{Cleaned, Cleaner, Dictionaries, Status, part_names};
-use crate::parallel::{WAVE, chunks};
+use crate::parallel::{WAVE, chunks, warm};
 
 /// A cleaner for each region in use. Sources of one region share their cleaned values.
 pub(crate) struct Cleaners {
@@ -135,9 +135,29 @@ impl Column {
         Self { kind, raw, holders, cleaned, verdicts, uncleaned, orphans }
     }
 
-    pub fn acquire(&mut self, cleaner: u16, text: Option<&str>) -> ValueId {
-        let Some(text) = text else { return ValueId::NULL };
-        let (id, new) = self.raw.intern(cleaner, text);
+    #[inline]
+    pub fn query<'a>(&self, cleaner: u16, text: &'a str) -> Query<'a> {
+        self.raw.query(cleaner, text.as_bytes())
+    }
+
+    #[inline]
+    pub fn warm_query(&self, query: Query) {
+        warm(self.holders.get(self.raw.warm(query) as usize));
+    }
+
+    #[inline]
+    pub fn warm_raw(&self, value: ValueId) {
+        self.raw.warm_entry(value.0);
+    }
+
+    #[inline]
+    pub fn warm(&self, value: ValueId) {
+        self.warm_raw(value);
+        warm(self.cleaned.get(value.0).first());
+    }
+
+    pub fn acquire(&mut self, query: Query) -> ValueId {
+        let (id, new) = self.raw.intern(query);
         if new {
             self.uncleaned.push(id);
             self.holders.resize(self.holders.len().max(id as usize + 1), 0);
@@ -184,7 +204,8 @@ impl Column {
         let (&verdict, encoded) = self.cleaned.get(value.0).split_first()?;
         let Verdict { status, checksummed, same_as_raw } = self.verdicts[usize::from(verdict)];
         let end = encoded.iter().position(|&byte| byte == 0).unwrap_or(encoded.len());
-        let (text, parts) = str::from_utf8(encoded).ok()?.split_at(end);
+        let (text, parts) =
+            if encoded.is_empty() { ("", "") } else { str::from_utf8(encoded).ok()?.split_at(end) };
         let text = if same_as_raw { self.raw(value)? } else { text };
         Some(ValueView { kind: self.kind, status, checksummed, text, parts })
     }

@@ -82,12 +82,15 @@ impl Records {
     }
 
     pub fn find(&self, source: usize, key: &str) -> Option<RecordId> {
-        self.keys.find(source as u16, key).map(RecordId).filter(|&record| self.is_live(record))
+        self.keys
+            .find(self.keys.query(source as u16, key.as_bytes()))
+            .map(RecordId)
+            .filter(|&record| self.is_live(record))
     }
 
     /// The row for this key. A new one is `State::Free` and all null.
     pub fn row(&mut self, source: usize, key: &str) -> RecordId {
-        let record = RecordId(self.keys.intern(source as u16, key).0);
+        let record = RecordId(self.keys.intern(self.keys.query(source as u16, key.as_bytes())).0);
         if record.index() == self.bound() {
             assert!(record.0 < 1 << RecordId::BITS, "one entity type holds at most 268 million records");
             self.states.push(State::Free);
@@ -145,12 +148,28 @@ impl Records {
     pub fn differing(&self, record: RecordId, values: &[Option<&str>]) -> SmallVec<[usize; 16]> {
         assert_eq!(values.len(), self.columns.len(), "a record has one value for each field");
         let cells = self.cells(record);
+        self.columns.iter().zip(cells).for_each(|(column, &value)| column.warm_raw(value));
         (0..values.len()).filter(|&field| !self.columns[field].holds(cells[field], values[field])).collect()
     }
 
-    pub fn write(&mut self, record: RecordId, source: usize, field: usize, text: Option<&str>) {
-        let value = self.columns[field].acquire(self.cleaners.tag(source), text);
-        self.replace(record, field, value);
+    /// Sets these fields to their `values`.
+    pub fn write(&mut self, record: RecordId, source: usize, fields: &[usize], values: &[Option<&str>]) {
+        let cleaner = self.cleaners.tag(source);
+        let query =
+            |&field: &usize| (field, values[field].map(|text| self.columns[field].query(cleaner, text)));
+        let queries: SmallVec<[_; 16]> = fields.iter().map(query).collect();
+        for &(field, query) in &queries {
+            query.inspect(|&query| self.columns[field].warm_query(query));
+        }
+        for &(field, query) in &queries {
+            let value = query.map_or(ValueId::NULL, |query| self.columns[field].acquire(query));
+            self.replace(record, field, value);
+        }
+    }
+
+    /// Starts to bring the record's values into the cache.
+    pub fn warm(&self, record: RecordId) {
+        self.columns.iter().zip(self.cells(record)).for_each(|(column, &value)| column.warm(value));
     }
 
     /// Gives the record values that some record held since the last `sweep`.

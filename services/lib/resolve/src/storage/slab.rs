@@ -1,103 +1,126 @@
-//! Byte strings by dense id, in one buffer that compacts itself.
+//! Byte strings by dense id, in pages that compact themselves.
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::parallel::grain;
+use crate::parallel::{grain, warm};
 
-const UNSET: usize = usize::MAX;
-/// A length byte that announces an eight-byte length.
-const LONG: u8 = u8::MAX;
+/// Growing by pages never copies, so it needs no second copy's memory. A longer entry has its own page.
+const PAGE: usize = 1 << OFFSET_BITS;
+const OFFSET_BITS: u32 = 18;
+const LENGTH_BITS: u32 = 27;
+
+/// An entry's page, offset and length, from the high bits down. Zero for an entry that is not set.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Span(u64);
+
+impl Span {
+    fn new(page: usize, offset: usize, len: usize) -> Self {
+        assert!(len >> LENGTH_BITS == 0, "a value holds at most 128 MiB");
+        assert!(page >> (64 - OFFSET_BITS - LENGTH_BITS) == 0, "a field holds at most 128 GiB");
+        Self(((page as u64) << OFFSET_BITS | offset as u64) << LENGTH_BITS | len as u64)
+    }
+
+    #[inline]
+    fn page(self) -> usize {
+        (self.0 >> (OFFSET_BITS + LENGTH_BITS)) as usize
+    }
+
+    #[inline]
+    fn range(self) -> Range<usize> {
+        let offset = (self.0 >> LENGTH_BITS) as usize % PAGE;
+        offset..offset + (self.0 % (1 << LENGTH_BITS)) as usize
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Slab {
-    /// Each entry is its length, then its bytes.
-    bytes: Vec<u8>,
-    starts: Vec<usize>,
+    pages: Vec<Vec<u8>>,
+    spans: Vec<Span>,
+    live: usize,
     dead: usize,
-}
-
-/// The sizes of the length prefix and of the entry at the head of `bytes`.
-fn measure(bytes: &[u8]) -> (usize, usize) {
-    match (bytes[0], bytes[1..].first_chunk()) {
-        (LONG, Some(long)) => (9, u64::from_le_bytes(*long) as usize),
-        (short, _) => (1, short.into()),
-    }
 }
 
 impl Slab {
     /// Empty for an id that is not set.
+    #[inline]
     pub fn get(&self, id: u32) -> &[u8] {
-        match self.starts.get(id as usize) {
-            None | Some(&UNSET) => &[],
-            Some(&start) => {
-                let (prefix, len) = measure(&self.bytes[start..]);
-                &self.bytes[start + prefix..][..len]
-            }
-        }
+        let span = self.spans.get(id as usize).copied().unwrap_or_default();
+        self.pages.get(span.page()).map_or(&[], |page| &page[span.range()])
+    }
+
+    /// Starts to bring an entry into the cache.
+    #[inline]
+    pub fn warm(&self, id: u32) {
+        let entry = self.get(id);
+        [0, entry.len() / 2, entry.len().wrapping_sub(1)].into_iter().for_each(|at| warm(entry.get(at)));
     }
 
     /// Stores the concatenation of `pieces`.
+    #[inline]
     pub fn set(&mut self, id: u32, pieces: &[&[u8]]) {
         self.clear(id);
         let len: usize = pieces.iter().map(|piece| piece.len()).sum();
-        if len == 0 {
-            return;
+        if len > 0 {
+            if self.spans.len() <= id as usize {
+                self.spans.resize(id as usize + 1, Span::default());
+            }
+            self.spans[id as usize] = self.append(len, pieces);
+            self.live += len;
         }
-        if self.starts.len() <= id as usize {
-            self.starts.resize(id as usize + 1, UNSET);
-        }
-        self.starts[id as usize] = self.bytes.len();
-        if len < LONG.into() {
-            self.bytes.push(len as u8);
-        } else {
-            self.bytes.push(LONG);
-            self.bytes.extend_from_slice(&(len as u64).to_le_bytes());
-        }
-        pieces.iter().for_each(|piece| self.bytes.extend_from_slice(piece));
     }
 
+    #[inline]
+    fn append(&mut self, len: usize, pieces: &[&[u8]]) -> Span {
+        if self.pages.last().is_none_or(|page| page.len() + len > PAGE) {
+            self.pages.push(Vec::with_capacity(if self.pages.is_empty() { len } else { len.max(PAGE) }));
+        }
+        let number = self.pages.len() - 1;
+        let page = &mut self.pages[number];
+        pieces.iter().for_each(|piece| page.extend_from_slice(piece));
+        Span::new(number, page.len() - len, len)
+    }
+
+    #[inline]
     pub fn clear(&mut self, id: u32) {
-        let Some(start) = self.starts.get_mut(id as usize).filter(|start| **start != UNSET) else { return };
-        let (prefix, len) = measure(&self.bytes[std::mem::replace(start, UNSET)..]);
-        self.dead += prefix + len;
-        if self.dead > self.bytes.len() / 4 + self.starts.len() + 4096 {
+        let Some(span) = self.spans.get_mut(id as usize) else { return };
+        let len = std::mem::take(span).range().len();
+        self.live -= len;
+        self.dead += len;
+        if self.dead > self.live / 4 + self.spans.len() + 4096 {
             self.compact();
         }
     }
 
     /// Changes every entry in place.
     pub fn rewrite(&mut self, change: impl Fn(&mut [u8]) + Sync) {
-        let order = self.ids_by_position();
-        let (mut rest, mut consumed) = (&mut self.bytes[..], 0);
-        let mut entries = Vec::with_capacity(order.len());
-        for id in order {
-            let gap = self.starts[id as usize] - consumed;
-            let (prefix, len) = measure(&rest[gap..]);
-            let entry;
-            (entry, rest) = rest[gap + prefix..].split_at_mut(len);
-            consumed += gap + prefix + len;
-            entries.push(entry);
-        }
-        entries.into_par_iter().with_min_len(grain(1)).for_each(&change);
+        let order = self.by_position();
+        self.pages.par_iter_mut().enumerate().with_min_len(grain(order.len())).for_each(|(number, page)| {
+            let spans = order[order.partition_point(|(span, _)| span.page() < number)..].iter();
+            spans
+                .take_while(|(span, _)| span.page() == number)
+                .for_each(|(span, _)| change(&mut page[span.range()]));
+        });
     }
 
-    fn ids_by_position(&self) -> Vec<u32> {
-        let mut ids: Vec<u32> = (0..self.starts.len() as u32).collect();
-        ids.retain(|&id| self.starts[id as usize] != UNSET);
-        ids.sort_by_key(|&id| self.starts[id as usize]);
-        ids
+    fn by_position(&self) -> Vec<(Span, u32)> {
+        let mut set = Vec::with_capacity(self.spans.len());
+        set.extend(self.spans.iter().copied().zip(0..).filter(|&(span, _)| span != Span::default()));
+        set.sort_unstable();
+        set
     }
 
+    #[cold]
     fn compact(&mut self) {
-        let mut end = 0;
-        for id in self.ids_by_position() {
-            let start = std::mem::replace(&mut self.starts[id as usize], end);
-            let (prefix, len) = measure(&self.bytes[start..]);
-            self.bytes.copy_within(start..start + prefix + len, end);
-            end += prefix + len;
+        let order = self.by_position();
+        let mut old = std::mem::take(&mut self.pages);
+        for entries in order.chunk_by(|a, b| a.0.page() == b.0.page()) {
+            let page = std::mem::take(&mut old[entries[0].0.page()]);
+            for &(span, id) in entries {
+                self.spans[id as usize] = self.append(span.range().len(), &[&page[span.range()]]);
+            }
         }
-        self.bytes.truncate(end);
-        self.bytes.shrink_to(2 * end);
         self.dead = 0;
     }
 }
@@ -108,13 +131,13 @@ mod tests {
 
     #[test]
     fn endless_overwriting_keeps_the_entries_in_bounded_space() {
-        let entry = |id: u32, round: u32| vec![round as u8; (id * 37 + round) as usize % 600];
+        let entry = |id: u32, round: u32| vec![round as u8; (id * 37_001 + round) as usize % (PAGE + 9000)];
         let mut slab = Slab::default();
-        for round in 0..200 {
+        for round in 0..20 {
             (0..50).for_each(|id| slab.set(id, &[&entry(id, round)]));
         }
         slab.rewrite(|bytes| bytes.fill(7));
-        assert!((0..50).all(|id| slab.get(id) == vec![7; entry(id, 199).len()]));
-        assert!(slab.bytes.len() < 50 * 600);
+        assert!((0..50).all(|id| slab.get(id) == vec![7; entry(id, 19).len()]));
+        assert!(slab.pages.concat().len() < 50 * PAGE);
     }
 }

@@ -13,7 +13,7 @@ use crate::corpus::Corpus;
 use crate::disjoint::DisjointSets;
 use crate::model::weight::{BIT, Weight};
 use crate::model::{Model, Scorer, priors};
-use crate::parallel::gather;
+use crate::parallel::{gather, gather_warm};
 use crate::profile::Profile;
 use crate::storage::{RecordId, Slab, State};
 
@@ -89,7 +89,11 @@ impl<'a> Trial<'a> {
     }
 
     fn patterns(&self, pairs: &[Pair]) -> Vec<Pattern> {
-        gather(pairs, |&pair, patterns| patterns.push(self.pattern(pair)))
+        gather_warm(
+            pairs,
+            |pair| pair.warm(&self.profiles),
+            |&pair, patterns| patterns.push(self.pattern(pair)),
+        )
     }
 }
 
