@@ -133,6 +133,8 @@ impl Corpus {
         let values: SmallVec<[_; 16]> = fields.map(|field| self.records.cleaned(record, field)).collect();
         let start = out.len();
         profile::build(&self.schema, self.records.cleaners.of(source), &values, out);
-        self.scorer.stamp(&self.schema, &mut out[start..]);
+        if self.model.trained_on > 0 {
+            self.scorer.stamp(&self.schema, &mut out[start..]);
+        }
     }
 }

@@ -35,10 +35,12 @@ pub(crate) struct Term<'a> {
 
 impl<'a> Profile<'a> {
     /// A slot's text. Each header entry holds a start, and one more entry closes the last slot.
+    #[inline]
     pub fn text(self, slot: usize) -> &'a [u8] {
         &self.0[self.span(slot)]
     }
 
+    #[inline]
     fn span(self, slot: usize) -> std::ops::Range<usize> {
         let header = &self.0[slot * HEADER..][..HEADER + 2];
         u16::from_le_bytes([header[0], header[1]]).into()..u16::from_le_bytes([header[3], header[4]]).into()
@@ -175,7 +177,7 @@ fn write_notes(kind: Kind, cleaner: &Cleaner, start: usize, out: &mut Vec<u8>) -
     }
     let name = str::from_utf8(&out[start..]).unwrap_or_default();
     let roots = cleaner.given_name_roots(name);
-    let known = cleaner.is_given_name(name);
+    let known = !roots.is_empty() || cleaner.is_given_name(name);
     roots.iter().for_each(|root| out.extend_from_slice(&name_code(root.as_bytes())));
     known
 }

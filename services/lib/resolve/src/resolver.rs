@@ -216,18 +216,31 @@ impl Resolver {
     /// Takes the staged records into the index, and notes all that they may have affected.
     fn absorb(&mut self) {
         if !self.new_model {
-            let mut indexed = self.staged.records().to_vec();
-            indexed.retain(|&record| self.corpus.has_profile(record));
-            let leads_out = |a, b| self.staged.contains(a) != self.staged.contains(b);
-            for (pair, _) in self.corpus.links(&indexed, self.thresholds().2, leads_out) {
-                let (a, b) = pair.records();
-                self.seeds.push(if self.staged.contains(a) { b } else { a });
-            }
+            self.seed_old_neighbours();
         }
         let staged = self.staged.take();
         let upheaval = self.corpus.refresh(&staged);
-        self.seeds.extend(staged.into_iter().chain(upheaval.stirred));
+        for record in staged.into_iter().chain(upheaval.stirred) {
+            self.search.forget(record);
+            self.seeds.push(record);
+        }
         self.capped += upheaval.capped;
+    }
+
+    /// A record that a staged one was linked to may now cluster otherwise.
+    fn seed_old_neighbours(&mut self) {
+        let mut unknown = Vec::new();
+        for &record in self.staged.records().iter().filter(|&&record| self.corpus.has_profile(record)) {
+            match self.search.neighbours(record) {
+                Some(neighbours) => self.seeds.extend(neighbours.map(|(neighbour, _)| neighbour)),
+                None => unknown.push(record),
+            }
+        }
+        let leads_out = |a, b| self.staged.contains(a) != self.staged.contains(b);
+        for (pair, _) in self.corpus.links(&unknown, self.thresholds().2, leads_out) {
+            let (a, b) = pair.records();
+            self.seeds.push(if self.staged.contains(a) { b } else { a });
+        }
     }
 
     /// The number of live records, staged ones included.
@@ -297,6 +310,7 @@ impl Resolver {
     pub fn set_model(&mut self, model: Model) {
         self.corpus.set_model(model);
         self.edits.restamp(&self.corpus);
+        self.search = Search::default();
         self.new_model = true;
     }
 

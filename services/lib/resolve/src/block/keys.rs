@@ -1,8 +1,9 @@
 //! Blocking keys: two records are compared only if they share one.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::table::CAP;
 use crate::compare::text::sound;
 use crate::profile::{Profile, name_code, words};
 use crate::schema::{Kind, Schema};
@@ -86,9 +87,6 @@ const RULES: &[&[Atom]] = &[
 
 /// Stores up to this size can afford loose keys.
 pub(crate) const SMALL_STORE: usize = 100_000;
-const WORDS_IN_KEYS: usize = 8;
-
-pub(crate) type Keys = SmallVec<[u64; 8]>;
 
 /// Each atom with the slots that it reads.
 pub(crate) struct Rule(Vec<(Atom, Vec<usize>)>);
@@ -130,70 +128,107 @@ fn mix(a: u64, b: u64) -> u64 {
 }
 
 impl Rule {
-    /// The record's distinct keys, with their low bits clear. They do not depend on the model.
-    pub fn keys(&self, schema: &Schema, profile: Profile) -> Keys {
-        let mut keys: Keys = smallvec![0];
+    pub fn cap(&self) -> usize {
+        // Namesakes are most of the pairs in a large store, and one party's records share other keys too.
+        if self.0[0].0 == FullName { 8 } else { CAP }
+    }
+
+    /// Calls `found` with each of the record's distinct keys, their low bits clear. They do not depend on the model.
+    #[inline]
+    pub fn each_key(&self, schema: &Schema, profile: Profile, mut found: impl FnMut(u64)) {
+        let mut keys = Few::new();
+        keys.push(0);
+        let mut values = Few::new();
         for (atom, slots) in &self.0 {
-            let mut values = Keys::new();
-            if *atom == Digest {
-                values.extend(profile.digest(schema));
+            values.len = 0;
+            if let Some(digest) = (*atom == Digest).then(|| profile.digest(schema)).flatten() {
+                values.push(digest);
             }
-            for &slot in slots.iter().filter(|&&slot| !profile.text(slot).is_empty()) {
-                atom.read(schema, profile, slot, &mut values);
+            slots.iter().for_each(|&slot| atom.read(schema, profile, slot, &mut values));
+            let Some((&first, others)) = values.as_slice().split_first() else { return };
+            let count = keys.len;
+            for &value in others {
+                (0..count).for_each(|at| keys.push(mix(keys.items[at], value)));
             }
-            match values[..] {
-                [] => return values,
-                [value] => keys.iter_mut().for_each(|key| *key = mix(*key, value)),
-                _ => {
-                    keys = keys
-                        .iter()
-                        .flat_map(|&key| values.iter().map(move |&value| mix(key, value)))
-                        .collect()
-                }
+            keys.items[..count].iter_mut().for_each(|key| *key = mix(*key, first));
+        }
+        let high = |key: u64| key & u64::MAX << RecordId::BITS;
+        for (at, &key) in keys.as_slice().iter().enumerate() {
+            if !keys.items[..at].iter().any(|&earlier| high(earlier) == high(key)) {
+                found(high(key));
             }
         }
-        keys.iter_mut().for_each(|key| *key &= u64::MAX << RecordId::BITS);
-        if keys.len() > 1 {
-            keys.sort_unstable();
-            keys.dedup();
+    }
+
+    pub fn keys(&self, schema: &Schema, profile: Profile) -> SmallVec<[u64; 4]> {
+        let mut keys = SmallVec::new();
+        if !profile.0.is_empty() {
+            self.each_key(schema, profile, |key| keys.push(key));
         }
         keys
     }
 }
 
+/// The first few hashes that are pushed. A rule gives no record more keys than that.
+struct Few {
+    items: [u64; 12],
+    len: usize,
+}
+
+impl Few {
+    fn new() -> Self {
+        Self { items: [0; _], len: 0 }
+    }
+
+    #[inline]
+    fn push(&mut self, item: u64) {
+        if let Some(free) = self.items.get_mut(self.len) {
+            *free = item;
+            self.len += 1;
+        }
+    }
+
+    fn as_slice(&self) -> &[u64] {
+        &self.items[..self.len]
+    }
+}
+
 impl Atom {
-    fn read(self, schema: &Schema, profile: Profile, slot: usize, values: &mut Keys) {
+    #[inline]
+    fn read(self, schema: &Schema, profile: Profile, slot: usize, values: &mut Few) {
         let text = profile.text(slot);
-        let families = || schema.slots_of(schema.family).iter().map(|&slot| profile.text(slot));
+        let families = || {
+            schema
+                .slots_of(schema.family)
+                .iter()
+                .map(|&slot| profile.text(slot))
+                .filter(|family| !family.is_empty())
+        };
         let both = |a: u64, b: u64| mix(a.min(b), a.max(b));
         match self {
+            _ if text.is_empty() => {}
             Digest => {}
             Value(_) => values.push(xxh3_64(text)),
             Sound(_) => values.push(sound(text)),
             Start(_, len) | EitherName(len) => values.push(xxh3_64(&text[..len.min(text.len())])),
             End(_, len) => values.push(xxh3_64(&text[text.len().saturating_sub(len)..])),
-            Words(_) => {
-                values.extend(words(text).filter(|word| word.len() > 2).take(WORDS_IN_KEYS).map(sound))
-            }
+            Words(_) => words(text).filter(|word| word.len() > 2).for_each(|word| values.push(sound(word))),
             Acronym if text.contains(&b' ') => {
                 let initials: SmallVec<[u8; 16]> =
                     words(text).filter_map(|word| word.first().copied()).collect();
                 values.push(xxh3_64(&initials));
             }
             Acronym => values.push(xxh3_64(text)),
-            Mailbox => values.extend(text.split(|&byte| byte == b'@').next().map(xxh3_64)),
+            Mailbox => values.push(xxh3_64(text.split(|&byte| byte == b'@').next().unwrap_or(text))),
             FullName => {
                 let number = |code: [u8; 4]| u64::from(u32::from_le_bytes(code));
-                let roots = profile.text(slot + 1).as_chunks().0.iter().take(2).copied();
-                for family in families().filter(|family| !family.is_empty()) {
-                    let givens = roots.clone().chain([name_code(text)]);
-                    values.extend(givens.map(|given| both(number(given), number(name_code(family)))));
+                for family in families().map(|family| number(name_code(family))) {
+                    values.push(both(number(name_code(text)), family));
+                    let roots = profile.text(slot + 1).as_chunks().0.iter().take(2);
+                    roots.for_each(|&root| values.push(both(number(root), family)));
                 }
             }
-            FullNameSound => {
-                let families = families().filter(|family| !family.is_empty());
-                values.extend(families.map(|family| both(sound(text), sound(family))));
-            }
+            FullNameSound => families().for_each(|family| values.push(both(sound(text), sound(family)))),
         }
     }
 }

@@ -66,17 +66,18 @@ impl Index {
         }
         let members = members();
         let build = |rule: &Rule| {
-            let mut entries = Vec::with_capacity(members.len());
+            let mut entries = Vec::with_capacity(2 * members.len());
             for &record in &members {
-                let keys = rule.keys(schema, Profile(profiles.get(record.0)));
-                entries.extend(keys.iter().map(|&key| entry(key, record)));
+                rule.each_key(schema, Profile(profiles.get(record.0)), |key| {
+                    entries.push(entry(key, record))
+                });
             }
             entries.sort_unstable();
-            Table::new(&entries, |record| records.lot(record))
+            Table::new(&entries, rule.cap(), |record| records.lot(record))
         };
         let built: Vec<Table> =
             missing.par_iter().with_min_len(grain(members.len())).with_max_len(1).map(build).collect();
-        let capped = built.iter().map(|table| table.hubs().len()).sum();
+        let capped = built.iter().map(Table::capped).sum();
         self.tables.extend(built);
         capped
     }
@@ -91,12 +92,9 @@ impl Index {
 
     pub fn update(&mut self, schema: &Schema, records: &Records, moves: &[Move]) -> Upheaval {
         let update = |(table, rule): (&mut Table, &Rule)| {
-            let keys = |bytes: &[u8]| {
-                if bytes.is_empty() { keys::Keys::new() } else { rule.keys(schema, Profile(bytes)) }
-            };
             let (mut removed, mut added) = (Vec::new(), Vec::new());
             for &Move { record, from, to } in moves {
-                let (from, to) = (keys(from), keys(to));
+                let (from, to) = (rule.keys(schema, Profile(from)), rule.keys(schema, Profile(to)));
                 removed.extend(from.iter().filter(|key| !to.contains(key)).map(|&key| entry(key, record)));
                 added.extend(to.iter().filter(|key| !from.contains(key)).map(|&key| entry(key, record)));
             }
@@ -124,7 +122,7 @@ impl Index {
     ) {
         let mut lookups = SmallVec::<[(&Table, u64); 32]>::new();
         for (table, rule) in self.tables.iter().zip(&self.rules).take(breadth) {
-            lookups.extend(rule.keys(schema, profile).iter().map(|&key| (table, key)));
+            rule.each_key(schema, profile, |key| lookups.push((table, key)));
         }
         lookups.iter().for_each(|&(table, key)| table.warm(key));
         for (table, key) in lookups {
@@ -182,15 +180,10 @@ impl Index {
                 }
             }
             pairs.sort_unstable();
-            pairs
-        };
-        let unite = |mut pairs: Vec<Pair>, more: Vec<Pair>| {
-            pairs.extend(more);
-            pairs.sort();
             pairs.dedup();
             pairs
         };
-        self.tables.par_iter().take(breadth).with_max_len(1).map(of_table).reduce(Vec::new, unite)
+        self.tables.par_iter().take(breadth).with_max_len(1).map(of_table).reduce(Vec::new, union)
     }
 
     /// The pairs from blocks over the cap.
@@ -206,4 +199,16 @@ impl Index {
         pairs.dedup();
         pairs
     }
+}
+
+/// Merges two sorted sets.
+fn union(mut pairs: Vec<Pair>, more: Vec<Pair>) -> Vec<Pair> {
+    if pairs.is_empty() {
+        return more;
+    }
+    pairs.reserve_exact(more.len());
+    pairs.extend(more);
+    pairs.sort();
+    pairs.dedup();
+    pairs
 }

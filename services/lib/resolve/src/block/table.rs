@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use crate::parallel::warm;
 use crate::storage::RecordId;
 
-/// In a block of up to this many records, every pair is compared.
+/// In a block of up to this many records, every pair is compared. A rule may set a lower cap, whose
+/// crossings are routine and go unreported.
 pub(crate) const CAP: usize = 40;
 
 const SHARD_BITS: u32 = 12;
@@ -65,6 +66,7 @@ pub(crate) struct Upheaval {
 
 pub(crate) struct Table {
     shards: Vec<Vec<u64>>,
+    cap: usize,
     /// In a block over the cap, records are compared only with its hub: the member with the lowest lot.
     /// So a crowd of strangers costs one comparison each, and a party with thousands of records stays one.
     hubs: HashMap<u64, RecordId>,
@@ -72,16 +74,20 @@ pub(crate) struct Table {
 
 impl Table {
     /// `entries` are sorted.
-    pub fn new(entries: &[u64], lot: impl Fn(RecordId) -> u64) -> Self {
+    pub fn new(entries: &[u64], cap: usize, lot: impl Fn(RecordId) -> u64) -> Self {
         let mut shards = vec![Vec::new(); 1 << SHARD_BITS];
         by_shard(entries).for_each(|run| shards[shard_of(run[0])] = run.to_vec());
-        let crowded = blocks(entries).filter(|block| block.len() > CAP);
+        let crowded = blocks(entries).filter(|block| block.len() > cap);
         let hubs = crowded.filter_map(|block| Some((key_of(block[0]), lowest(block, &lot)?))).collect();
-        Self { shards, hubs }
+        Self { shards, cap, hubs }
     }
 
     pub fn shards(&self) -> &[Vec<u64>] {
         &self.shards
+    }
+
+    pub fn capped(&self) -> usize {
+        if self.cap >= CAP { self.hubs.len() } else { 0 }
     }
 
     pub fn hubs(&self) -> impl ExactSizeIterator<Item = (u64, RecordId)> {
@@ -101,17 +107,20 @@ impl Table {
     pub fn block(&self, key: u64) -> &[u64] {
         let shard = &self.shards[shard_of(key)];
         let rest = &shard[position(shard, key)..];
-        let near = rest.iter().take(CAP + 1).take_while(|&&entry| key_of(entry) == key).count();
-        &rest[..if near > CAP { rest.partition_point(|&entry| key_of(entry) == key) } else { near }]
+        let near = rest.iter().take(self.cap + 1).take_while(|&&entry| key_of(entry) == key).count();
+        &rest[..if near > self.cap { rest.partition_point(|&entry| key_of(entry) == key) } else { near }]
     }
 
     /// `None` for a block within the cap.
     pub fn hub(&self, block: &[u64]) -> Option<RecordId> {
-        if block.len() > CAP { self.hubs.get(&key_of(block[0])).copied() } else { None }
+        if block.len() > self.cap { self.hubs.get(&key_of(block[0])).copied() } else { None }
     }
 
     /// Both lists are sorted, and no entry is in both.
     pub fn update(&mut self, removed: &[u64], added: &[u64], lot: impl Fn(RecordId) -> u64) -> Upheaval {
+        if removed.len() + added.len() < self.shards.len() {
+            removed.iter().chain(added).for_each(|&entry| self.warm(entry));
+        }
         for run in by_shard(removed) {
             let shard = &mut self.shards[shard_of(run[0])];
             if run.len() > FEW {
@@ -137,7 +146,7 @@ impl Table {
         for leavers in blocks(removed) {
             let key = key_of(leavers[0]);
             let Some(&hub) = self.hubs.get(&key) else { continue };
-            if self.block(key).len() <= CAP || leavers.binary_search(&entry(key, hub)).is_ok() {
+            if self.block(key).len() <= self.cap || leavers.binary_search(&entry(key, hub)).is_ok() {
                 self.elect(key, &lot, &mut upheaval);
             }
         }
@@ -145,7 +154,7 @@ impl Table {
             let key = key_of(joiners[0]);
             let ousted = match self.hubs.get(&key) {
                 Some(&hub) => joiners.iter().any(|&entry| lot(record_of(entry)) < lot(hub)),
-                None => self.block(key).len() > CAP,
+                None => self.block(key).len() > self.cap,
             };
             if ousted {
                 self.elect(key, &lot, &mut upheaval);
@@ -158,8 +167,10 @@ impl Table {
     fn elect(&mut self, key: u64, lot: impl Fn(RecordId) -> u64, upheaval: &mut Upheaval) {
         let block = self.block(key);
         upheaval.stirred.extend(block.iter().map(|&entry| record_of(entry)));
-        match lowest(block, lot).filter(|_| block.len() > CAP) {
-            Some(hub) => upheaval.capped += usize::from(self.hubs.insert(key, hub).is_none()),
+        match lowest(block, lot).filter(|_| block.len() > self.cap) {
+            Some(hub) => {
+                upheaval.capped += usize::from(self.hubs.insert(key, hub).is_none() && self.cap >= CAP)
+            }
             None => _ = self.hubs.remove(&key),
         }
     }

@@ -1,6 +1,7 @@
 //! The table of records: keys, values and change times.
 
 use onefold_model::{Field, Micros};
+use rayon::prelude::*;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -124,6 +125,23 @@ impl Records {
     pub fn order(&self, record: RecordId) -> (u16, usize, &[u8]) {
         let (source, key) = self.keys.bytes(record.0);
         (source, key.len(), key)
+    }
+
+    /// Sorts by `order`.
+    pub fn sort(&self, records: &mut [RecordId]) {
+        if records.is_sorted_by_key(|&record| self.order(record)) {
+            return;
+        }
+        // Most comparisons end within a key's first bytes, which are kept at hand.
+        let head = |&record: &RecordId| {
+            let (source, len, key) = self.order(record);
+            let mut head = [0; 8];
+            head[..len.min(8)].copy_from_slice(&key[..len.min(8)]);
+            ((source, len as u32, u64::from_be_bytes(head)), record)
+        };
+        let mut heads: Vec<_> = records.iter().map(head).collect();
+        heads.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.order(a.1).cmp(&self.order(b.1))));
+        records.iter_mut().zip(heads).for_each(|(record, head)| *record = head.1);
     }
 
     /// A random number that depends on the source and key alone.

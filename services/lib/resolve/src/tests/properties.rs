@@ -7,7 +7,6 @@ use rand::prelude::*;
 
 use super::fixture::{Store, locate, misspell, person, values};
 use crate::block::keys::rules;
-use crate::block::table::CAP;
 use crate::cluster::cluster;
 use crate::search::{Edge, Neighbourhood};
 use crate::{Ghost, Link, Model, Outcome, Retired};
@@ -95,14 +94,15 @@ fn all_pairs(store: &Store) -> BTreeSet<BTreeSet<String>> {
     for (position, rule) in rules(&corpus.schema).iter().enumerate().take(corpus.breadth()) {
         for &record in &records {
             let keys = rule.keys(&corpus.schema, corpus.profile(record));
-            keys.into_iter().for_each(|key| blocks.entry((position, key)).or_default().push(record));
+            keys.into_iter()
+                .for_each(|key| blocks.entry((position, key, rule.cap())).or_default().push(record));
         }
     }
     let mut compared = BTreeSet::new();
-    for block in blocks.values() {
+    for (&(.., cap), block) in &blocks {
         let hub = block.iter().min_by_key(|&&record| corpus.records.lot(record));
         let pairs = block.iter().flat_map(|a| block.iter().map(move |b| (a, b)));
-        compared.extend(pairs.filter(|&(a, b)| block.len() <= CAP || hub == Some(a) || hub == Some(b)));
+        compared.extend(pairs.filter(|&(a, b)| block.len() <= cap || hub == Some(a) || hub == Some(b)));
     }
     let (merge, _, floor) = store.resolver.thresholds();
     let mut edges = Vec::new();
