@@ -1,7 +1,6 @@
 //! The records with all that is derived from them under one model: profiles and the blocking index.
 
 use rayon::prelude::*;
-use smallvec::SmallVec;
 
 use crate::block::keys::breadth;
 use crate::block::table::Upheaval;
@@ -129,10 +128,13 @@ impl Corpus {
 
     /// Appends the stamped profile of a record whose values are cleaned.
     pub fn build_profile(&self, record: RecordId, source: usize, out: &mut Vec<u8>) {
-        let fields = 0..self.records.cells(record).len();
-        let values: SmallVec<[_; 16]> = fields.map(|field| self.records.cleaned(record, field)).collect();
         let start = out.len();
-        profile::build(&self.schema, self.records.cleaners.of(source), &values, out);
+        profile::build(
+            &self.schema,
+            self.records.cleaners.of(source),
+            |field| self.records.cleaned(record, field),
+            out,
+        );
         if self.model.trained_on > 0 {
             self.scorer.stamp(&self.schema, &mut out[start..]);
         }

@@ -175,7 +175,7 @@ impl Resolver {
             cleaned[field].as_ref().map(|(kind, cleaned, parts)| ValueView::of(*kind, cleaned, parts))
         };
         let mut bytes = Vec::new();
-        profile::build(schema, cleaner, &(0..fields.len()).map(view).collect::<Vec<_>>(), &mut bytes);
+        profile::build(schema, cleaner, view, &mut bytes);
         scorer.stamp(schema, &mut bytes);
         bytes
     }

@@ -72,11 +72,11 @@ pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     text.split(|&byte| byte == b' ')
 }
 
-/// Appends a record's profile to `out`, with every value unlisted.
+/// Appends a record's profile to `out`, with every value unlisted. `value` gives a field's cleaned value.
 pub(crate) fn build<'a>(
     schema: &Schema,
     cleaner: &Cleaner,
-    values: &[Option<ValueView<'a>>],
+    value: impl Fn(usize) -> Option<ValueView<'a>>,
     out: &mut Vec<u8>,
 ) {
     let base = out.len();
@@ -88,18 +88,31 @@ pub(crate) fn build<'a>(
         out[base + slot * HEADER..][..2].copy_from_slice(&start.to_le_bytes());
         out.len()
     };
+    // Neighbouring slots often read parts of one field.
+    let mut last = (usize::MAX, None);
+    let mut read = |input: &Input| {
+        if last.0 != input.field {
+            last = (input.field, value(input.field));
+        }
+        last.1.and_then(|value| Some((text_of(input, &value)?, value.is_checksummed())))
+    };
     let mut position = 0;
     while let Some(slot) = schema.slots.get(position) {
         let kind = schema.attributes[slot.attribute].kind;
         let start = open(out, position);
         let mut vouched = false;
         if kind == Kind::ExactKey {
-            write_exact_key(&slot.inputs, values, out);
-        } else if let Some((text, value)) = slot.inputs.iter().find_map(|input| read(input, values)) {
+            let texts: Option<Vec<&str>> = slot.inputs.iter().map(|input| Some(read(input)?.0)).collect();
+            out.extend(
+                texts
+                    .iter()
+                    .flat_map(|texts| xxh3_128(texts.join("\0").to_lowercase().as_bytes()).to_le_bytes()),
+            );
+        } else if let Some((text, checksummed)) = slot.inputs.iter().find_map(&mut read) {
             write_term(kind, text, out);
             out.truncate(start + longest);
             vouched = match kind {
-                Kind::NationalId | Kind::CompanyId => value.is_checksummed(),
+                Kind::NationalId | Kind::CompanyId => checksummed,
                 Kind::Family if slot.inputs[0].part.is_some() => is_given_name(cleaner, &out[start..]),
                 _ => false,
             };
@@ -115,20 +128,23 @@ pub(crate) fn build<'a>(
     open(out, position);
 }
 
-fn read<'a>(input: &Input, values: &[Option<ValueView<'a>>]) -> Option<(&'a str, ValueView<'a>)> {
-    let value = values[input.field]?;
+fn text_of<'a>(input: &Input, value: &ValueView<'a>) -> Option<&'a str> {
     let text = match input.part {
         None => value.text(),
         Some(part) => value.part_at(part).or((input.or_whole && !value.is_valid()).then(|| value.text()))?,
     };
-    (!text.is_empty()).then_some((text, value))
+    (!text.is_empty()).then_some(text)
 }
 
-fn write_exact_key(inputs: &[Input], values: &[Option<ValueView>], out: &mut Vec<u8>) {
-    let texts: Option<Vec<&str>> = inputs.iter().map(|input| Some(read(input, values)?.0)).collect();
-    if let Some(texts) = texts {
-        out.extend_from_slice(&xxh3_128(texts.join("\0").to_lowercase().as_bytes()).to_le_bytes());
+/// Appends the bytes that `keep` accepts, in lower case, with no branch to mispredict.
+fn write_kept(text: &str, keep: impl Fn(u8) -> bool, out: &mut Vec<u8>) {
+    let mut end = out.len();
+    out.extend_from_slice(text.as_bytes());
+    for byte in text.bytes() {
+        out[end] = byte.to_ascii_lowercase();
+        end += usize::from(keep(byte));
     }
+    out.truncate(end);
 }
 
 fn write_term(kind: Kind, text: &str, out: &mut Vec<u8>) {
@@ -136,18 +152,17 @@ fn write_term(kind: Kind, text: &str, out: &mut Vec<u8>) {
     let start = out.len();
     match kind {
         Phone => {
-            out.extend(text.bytes().filter(u8::is_ascii_digit));
+            write_kept(text, |byte| byte.is_ascii_digit(), out);
             out.drain(start..out.len().saturating_sub(PHONE_DIGITS).max(start));
         }
         BirthDate | Date | NationalId | CompanyId | Id | Postcode | Unit => {
-            out.extend(text.bytes().filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()));
-            out[start..].make_ascii_lowercase();
+            write_kept(text, |byte| byte.is_ascii_alphanumeric() | !byte.is_ascii(), out);
         }
         Email | Sex => out.extend(text.bytes().map(|byte| byte.to_ascii_lowercase())),
         // Signs and decimal points tell numbers apart.
         Category if text.parse::<f64>().is_ok() => out.extend_from_slice(text.as_bytes()),
         Suffix => out.extend_from_slice(generation(&fold(text)).as_bytes()),
-        _ if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b' ') => {
+        _ if text.bytes().all(|byte| byte.is_ascii_alphanumeric() | (byte == b' ')) => {
             out.extend(text.bytes().map(|byte| byte.to_ascii_lowercase()));
         }
         _ => out.extend_from_slice(fold(text).as_bytes()),

@@ -336,7 +336,8 @@ impl Resolver {
 
     pub fn restore_ghost(&mut self, ghost: &Ghost) {
         let row = self.corpus.records.ghost_row(ghost.number);
-        let values: Vec<_> = ghost.values.iter().map(Option::as_deref).collect();
+        let value = |field: usize| ghost.values.get(field)?.as_deref();
+        let values: Vec<_> = (0..self.entity.fields.len()).map(value).collect();
         let fields = self.corpus.records.differing(row, &values);
         self.corpus.records.write(row, ghost.source, &fields, &values);
         self.ghosts.hold(row, ghost.number, ghost.source, ghost.link.clone());

@@ -71,14 +71,17 @@ fn spelling(a: &[u8], b: &[u8]) -> Level {
     }
 }
 
+/// "Garcia" is a variant of "Garcia Lopez". "Garcia Ruiz" is only loosely like it, however rare each whole is.
 fn name(a: &[u8], b: &[u8], spelling: Level) -> Level {
+    let share = share_a_word(a, b, 4);
+    let is_within = |part, whole| words(part).all(|word| words(whole).any(|other| other == word));
     if spelling == Level::Typo {
         Level::Typo
-    } else if is_prefix(a, b, 3) || share_a_word(a, b, 4) {
+    } else if is_prefix(a, b, 3) || share && (is_within(a, b) || is_within(b, a)) {
         Level::Variant
     } else if spelling != Level::Different {
         spelling
-    } else if a[0] == b[0] && (common_prefix(a, b) >= 4 || sound(a) == sound(b)) {
+    } else if share || a[0] == b[0] && (common_prefix(a, b) >= 4 || sound(a) == sound(b)) {
         Level::Loose
     } else {
         Level::Different

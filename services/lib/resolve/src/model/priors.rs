@@ -13,7 +13,7 @@ pub(crate) const KIN_PAIRS: [f32; KIN] = [10.0, 0.4, 0.5, 2.0];
 /// Twins are given names that are alike, and so are firms at one address. The chance of each such level.
 pub(crate) fn named_alike(kind: Kind, level: Level) -> f32 {
     match (kind, level) {
-        (Kind::Given, Level::Lookalike) => 0.2,
+        (Kind::Given, Level::Lookalike) => 0.4,
         (Kind::Given, Level::Similar) => 0.01,
         (Kind::Org, Level::Similar | Level::Lookalike) => 0.04,
         (Kind::Org, Level::Loose) => 0.08,
@@ -67,7 +67,7 @@ fn agreement(kind: Kind) -> &'static [(Level, f32, f32)] {
     match kind {
         Kind::Given => &[
             (Exact, 0.79, 4e-3), (Typo, 0.08, 5e-4), (Variant, 0.05, 1.5e-3), (Similar, 0.02, 1e-3),
-            (Lookalike, 0.008, 4e-3), (Initial, 0.025, 2e-3), (Loose, 0.007, 2e-3),
+            (Lookalike, 0.005, 4e-3), (Initial, 0.025, 2e-3), (Loose, 0.007, 2e-3),
         ],
         Kind::Middle => &[
             (Exact, 0.4, 4e-3), (Typo, 0.02, 5e-4), (Variant, 0.01, 5e-4), (Similar, 0.005, 1e-3),

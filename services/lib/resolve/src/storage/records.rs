@@ -34,6 +34,8 @@ pub(crate) enum State {
 
 /// Stands in for the source in a ghost's key.
 const GHOST_TAG: u16 = u16::MAX;
+/// Fields whose values are looked up together.
+const FIELDS_AHEAD: usize = 12;
 const UNKNOWN_TIME: Micros = Micros::MIN;
 
 pub(crate) struct Records {
@@ -173,15 +175,18 @@ impl Records {
     /// Sets these fields to their `values`.
     pub fn write(&mut self, record: RecordId, source: usize, fields: &[usize], values: &[Option<&str>]) {
         let cleaner = self.cleaners.tag(source);
-        let query =
-            |&field: &usize| (field, values[field].map(|text| self.columns[field].query(cleaner, text)));
-        let queries: SmallVec<[_; 16]> = fields.iter().map(query).collect();
-        for &(field, query) in &queries {
-            query.inspect(|&query| self.columns[field].warm_query(query));
-        }
-        for &(field, query) in &queries {
-            let value = query.map_or(ValueId::NULL, |query| self.columns[field].acquire(query));
-            self.replace(record, field, value);
+        for fields in fields.chunks(FIELDS_AHEAD) {
+            let mut queries = [None; FIELDS_AHEAD];
+            for (query, &field) in queries.iter_mut().zip(fields) {
+                *query = values[field].map(|text| self.columns[field].query(cleaner, text));
+            }
+            for (query, &field) in queries.iter().zip(fields) {
+                query.inspect(|&query| self.columns[field].warm_query(query));
+            }
+            for (query, &field) in queries.iter().zip(fields) {
+                let value = query.map_or(ValueId::NULL, |query| self.columns[field].acquire(query));
+                self.replace(record, field, value);
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 //! Ids last, and never name another party.
 
-use super::fixture::{Store, strangers};
+use onefold_model::{Entity, Region};
+
+use super::fixture::{Store, entity, strangers};
 use crate::Retired;
 
 const BRAM: &str = "Bram Quillon|1971-03-09|4 Old Mill Road|94110|4156120001|bram@quillon.org";
@@ -164,12 +166,12 @@ fn ids_survive_a_new_model() {
 
 #[test]
 fn endless_overwriting_and_reloading_holds_a_bounded_number_of_rows() {
-    let mut store = Store::people();
-    for round in 0..24 {
-        store.stage_all(1, strangers(round, 1000));
+    let mut store = Store::new(&Entity { match_on: vec![0], ..entity(Region::Us, "id") });
+    for round in 0..30 {
+        store.stage_all(1, (0..1000).map(|row| format!("K{round}-{row}")));
         (2000..2100).for_each(|key| store.stage_delete(&format!("a{key}")));
         store.resolver.resolve();
-        store.stage_all(2000, [BRAM; 100]);
+        store.stage_all(2000, ["B-4711"; 100]);
         store.resolver.resolve();
     }
     assert!(store.resolver.corpus.records.bound() < 12_200);

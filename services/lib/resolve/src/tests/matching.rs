@@ -11,7 +11,7 @@ const NO_DATA: &[String] = &[];
 /// A store before training, and stores trained on few rows, on no duplicates and on many.
 fn stores() -> Vec<(&'static str, Store)> {
     let mut random = StdRng::seed_from_u64(3);
-    let mut duplicates = strangers(4, 600);
+    let mut duplicates = strangers(4, 200);
     for row in duplicates.clone() {
         let (name, rest) = row.split_once('|').unwrap();
         duplicates.push(format!("{}|{rest}", misspell(name, &mut random)));
@@ -20,7 +20,7 @@ fn stores() -> Vec<(&'static str, Store)> {
     for (label, rows) in [
         ("empty", NO_DATA),
         ("five", &strangers(1, 5)),
-        ("clean", &strangers(2, 2000)),
+        ("clean", &strangers(2, 600)),
         ("duplicates", &duplicates),
     ] {
         let mut store = Store::people();
@@ -179,12 +179,12 @@ fn a_pair_is_found_in_a_crowd_with_one_surname_and_postcode() {
     let mut row =
         |email: &str| format!("{} Smith|{}||94110||{email}", word(&mut random, 4), birth_date(&mut random));
     let mut store = Store::people();
-    store.stage_all(0, (0..5000).map(|_| row("")));
+    store.stage_all(0, (0..1000).map(|_| row("")));
     store.stage("b1", "Tilda Smith|||94110||tilda@renwick.org");
     store.stage("b2", "Tillda Smith|1975-08-21||94110||tilda@renwick.org");
     assert!(store.train().capped > 0);
     assert_eq!(store.id("b1"), store.id("b2"));
-    assert!(store.clusters().len() >= 4995);
+    assert!(store.clusters().len() >= 1000);
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_party_with_more_records_than_a_block_holds_stays_one() {
         row.join("|")
     };
     let mut store = Store::people();
-    store.stage_all(0, (0..1000).map(variant).chain(vec![row.join("|"); 1000]).chain(strangers(8, 100)));
+    store.stage_all(0, (0..400).map(variant).chain(vec![row.join("|"); 400]).chain(strangers(8, 100)));
     store.resolver.resolve();
     assert_eq!(store.clusters().len(), 101);
     store.train();

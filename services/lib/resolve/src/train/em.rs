@@ -24,7 +24,9 @@ const FEWEST_SAME: f64 = 0.05;
 const RAREST_ERROR: f32 = 1.0 / 50.0;
 const FEWEST_MOVES: f32 = 0.03;
 /// Kin of each kind that are assumed, unseen, for each pair of one party.
-const FEWEST_KIN: [f64; KIN] = [0.06, 0.0, 0.07, 0.02];
+const FEWEST_HOUSEHOLDS: f64 = 0.06;
+const FEWEST_BRANCHES: f64 = 0.07;
+const FEWEST_NEIGHBOURS: f64 = 0.02;
 /// Twins for each other pair in a household: the fewest assumed, and the most believed.
 const TWINS_IN_HOUSEHOLDS: (f64, f64) = (0.02, 0.15);
 
@@ -150,7 +152,7 @@ impl Tally {
             let level = pattern.level(attribute);
             let trust = match definition.kind {
                 kind if kind.is_address() => stayed,
-                Kind::Given | Kind::BirthDate if level >= Level::Loose => chance,
+                Kind::Given | Kind::BirthDate if level >= Level::Loose || level == Level::Lookalike => chance,
                 _ => 1.0,
             };
             if let Some(sum) = row.levels.get_mut(level as usize) {
@@ -178,19 +180,19 @@ pub(super) fn fit(schema: &Schema, sample: &Sample, priors: &Model, model: &mut 
 }
 
 fn fit_odds(sample: &Sample, tally: &Tally, count_twins: bool, model: &mut Model) {
-    let records = sample.records as f64;
-    let same = (tally.same.get() / sample.share).max(FEWEST_SAME * records);
-    let mut kin: [f64; KIN] = std::array::from_fn(|class| tally.kin[class].get() / sample.share);
+    let (records, same) = (sample.records as f64, tally.same.get() / sample.share);
+    let mut kin = tally.kin.map(|sum| sum.get() / sample.share);
     let twins = if count_twins { kin[TWINS].min(TWINS_IN_HOUSEHOLDS.1 * kin[HOUSEHOLD]) } else { 0.0 };
-    for class in [HOUSEHOLD, BRANCHES, NEIGHBOURS] {
-        kin[class] =
-            kin[class].max(FEWEST_KIN[class] * if class == BRANCHES { same } else { same.min(records) });
-    }
+    kin[HOUSEHOLD] = kin[HOUSEHOLD].max(FEWEST_HOUSEHOLDS * same.min(records));
+    kin[NEIGHBOURS] = kin[NEIGHBOURS].max(FEWEST_NEIGHBOURS * same.min(records));
+    kin[BRANCHES] = kin[BRANCHES].max(FEWEST_BRANCHES * same);
     kin[TWINS] = twins.max(TWINS_IN_HOUSEHOLDS.0 * kin[HOUSEHOLD]);
+    // Pairs that are expected but were not seen come with kin, in the priors' proportions.
+    let unseen = (FEWEST_SAME * records - same).max(0.0);
     let strangers = records * (records - 1.0) / 2.0 + f64::from(priors::STRANGER_PAIRS);
-    model.same.odds = ((same + f64::from(priors::SAME_PAIRS)) / strangers) as f32;
-    for (class, kin) in kin.into_iter().enumerate() {
-        model.kin[class].odds = ((kin + f64::from(priors::KIN_PAIRS[class])) / strangers) as f32;
+    model.same.odds = ((same + unseen + f64::from(priors::SAME_PAIRS)) / strangers) as f32;
+    for ((class, seen), prior) in model.kin.iter_mut().zip(kin).zip(priors::KIN_PAIRS.map(f64::from)) {
+        class.odds = ((seen.max(unseen * prior / f64::from(priors::SAME_PAIRS)) + prior) / strangers) as f32;
     }
 }
 

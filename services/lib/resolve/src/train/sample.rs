@@ -52,7 +52,7 @@ pub(super) fn thin(corpus: &Corpus, pairs: &[Pair]) -> (Vec<Pair>, f64) {
 
 pub(super) fn random(drawn: &[RecordId]) -> Vec<Pair> {
     let at_distance = |distance: usize| drawn.iter().zip(&drawn[distance..]).map(|(&a, &b)| Pair::new(a, b));
-    (1..drawn.len().min(16)).flat_map(at_distance).take(RANDOM_PAIRS).collect()
+    (1..drawn.len().min(12)).flat_map(at_distance).take(RANDOM_PAIRS).collect()
 }
 
 /// Random pairs among those that agree on the attribute's parents.
