@@ -77,7 +77,7 @@ fn agreement(kind: Kind) -> &'static [(Level, f32, f32)] {
             (Exact, 0.82, 5e-4), (Typo, 0.09, 1.5e-4), (Variant, 0.02, 2e-4), (Similar, 0.02, 6e-4),
             (Initial, 0.003, 3e-4), (Loose, 0.007, 1e-3),
         ],
-        Kind::Suffix => &[(Exact, 0.998, 0.5)],
+        Kind::Suffix => &[(Exact, 0.9998, 0.5)],
         Kind::Org => &[
             (Exact, 0.6, 2e-7), (Typo, 0.1, 2e-7), (Variant, 0.15, 3e-5), (Similar, 0.07, 3e-4),
             (Lookalike, 0.005, 1e-5), (Loose, 0.045, 1e-2),

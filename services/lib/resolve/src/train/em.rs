@@ -198,6 +198,10 @@ fn fit_odds(sample: &Sample, tally: &Tally, count_twins: bool, model: &mut Model
 
 fn fit_agreement(tally: &Tally, priors: &Model, model: &mut Model) {
     for ((attribute, prior), row) in model.attributes.iter_mut().zip(&priors.attributes).zip(&tally.rows) {
+        // Suffixes are too few to learn from, and are written to tell a father from his son.
+        if attribute.kind == Kind::Suffix {
+            continue;
+        }
         let total = row.levels.iter().map(|sum| sum.get()).sum();
         attribute.m = std::array::from_fn(|level| {
             blend(row.levels[level].get(), total, prior.m[level], PRIOR_SAME)
