@@ -119,6 +119,8 @@ impl<'a> Follower<'a> {
         let mut joined = BTreeMap::<usize, Vec<String>>::new();
         detected.joined.into_iter().for_each(|(join, value)| joined.entry(join).or_default().push(value));
         for (join, values) in joined {
+            // Even with no owner, the store must hear of it before the source can let it go.
+            self.feed.open_batch();
             keys.extend(self.reader.owners(join, &distinct(values)).await?);
         }
         // Before the rows, which are read later and so know better.
@@ -209,7 +211,9 @@ impl<'a> Follower<'a> {
             self.detector.set_goal().await?;
         }
         let progress = self.store.progress(&self.source.entity).await?.remove(&self.source.name);
-        self.feed.committed(&progress.unwrap_or_default()).await?;
+        let progress = progress.unwrap_or_default();
+        self.feed.committed(&progress).await?;
+        self.detector.stored(&Bookmark::resume(&progress.position, self.source).detector).await?;
         self.lease.set_behind_until(self.detector_behind_since.is_none().then(|| self.feed.sequence()));
         self.lease
             .set_behind_since(self.feed.waiting_since().into_iter().chain(self.detector_behind_since).min());

@@ -29,5 +29,10 @@ async fn follow_table(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> R
     let (source, bus, retry) = (&source, bus.as_ref(), &Retry::default());
     let attempt = |lease: Lease| async move { Follower::start(source, bus, &lease).await?.run(retry).await };
     // The lease is kept through an outage of the source or the broker, so that `status` can name it.
-    store.serve(Role::Agent(&source.name), retry, |lease| retry.forever(move || attempt(lease.clone()))).await
+    let serve =
+        store.serve(Role::Agent(&source.name), retry, |lease| retry.forever(move || attempt(lease.clone())));
+    tokio::select! {
+        outcome = serve => outcome,
+        never = onefold_legacy::limit_wal(source) => Ok(never),
+    }
 }

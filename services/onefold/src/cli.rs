@@ -92,6 +92,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Remove the slots, triggers and tables that Onefold put into a source
+    Detach { source: String },
     /// Clean one value
     Clean(onefold_dedupe::CleanArgs),
     /// Describe each column of a file or a source

@@ -1,6 +1,7 @@
 //! The `onefold` binary: the command line, and the wiring of the services.
 
 mod cli;
+mod detach;
 mod failed;
 mod logs;
 mod matching;
@@ -24,6 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let cli = Cli::parse();
     logs::start(cli.log_format);
+    // The drivers bring two providers between them, and rustls will not choose.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match dispatch(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -43,6 +46,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Subscriber { sources } => block_on(Services::new(config()?).run_subscribers(&sources)),
         Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),
         Command::Resync { sources } => block_on(wait::resync(&config()?, &sources)),
+        Command::Detach { source } => block_on(detach::command(&config()?, &source)),
         Command::Status { json } => {
             let config = config()?;
             block_on(status::command(&config, &Store::new(config.store.clone()), json))

@@ -1,10 +1,21 @@
 //! Detectors say which keys may have changed.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
-use onefold_model::{Capture, GoldenId, Micros, Result, TableSource};
+use foldhash::HashSet;
+use onefold_model::{Capture, Database, Fault, GoldenId, Grid, Micros, Result, TableSource};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::audit::AuditPoll;
-use crate::mysql::Binlog;
+use crate::mysql::{self, Binlog};
+use crate::pgoutput::{self, Pgoutput};
+use crate::plan::Plan;
+use crate::server::{self, Access, Server};
+use crate::trigger::{self, ChangeTable};
+
+/// About how many keys a detector holds, however large a transaction is.
+pub(crate) const KEYS_AT_ONCE: usize = 10_000;
 
 /// Every change committed after a detector's position leads either to its key, or to a call for a
 /// sweep, and only once other connections can see it. Naming a key needlessly is harmless.
@@ -21,6 +32,11 @@ pub trait Detector: Send {
 
     /// Aims at everything that is committed by now. See `Detected::reached_goal`.
     async fn set_goal(&mut self) -> Result<()>;
+
+    /// The store has committed everything up to this position, so the source need keep it no longer.
+    async fn stored(&mut self, _position: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,16 +55,113 @@ pub struct Detected {
     pub behind_since: Option<Micros>,
 }
 
+impl Detected {
+    /// `table` is a position in the plan: the source's table, then each join.
+    pub(crate) fn add(&mut self, table: usize, key: String) {
+        match table.checked_sub(1) {
+            None => self.keys.push(key),
+            Some(join) => self.joined.push((join, key)),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.keys.len() + self.joined.len() + self.backrefs.len() + usize::from(self.sweep.is_some())
+    }
+}
+
+/// How a source suits its capture mode.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Why the mode is refused, each with its remedy.
+    pub faults: Vec<String>,
+    /// Which changes leave no trace, and so wait for a sweep.
+    pub gaps: Vec<String>,
+}
+
+impl Findings {
+    /// Fails on any fault. Gives whether every change leaves a trace.
+    pub(crate) fn accept(self, source: &TableSource) -> Result<bool> {
+        if !self.faults.is_empty() {
+            return Err(Fault::setup(self.faults.join("\nAlso, ")).at(server::place(source)));
+        }
+        self.gaps.iter().for_each(|gap| tracing::warn!("some changes wait for a sweep: {gap}"));
+        Ok(self.gaps.is_empty())
+    }
+}
+
+/// Checks what `log` and `trigger` capture need, and writes nothing.
+pub async fn check_capture(source: &TableSource) -> Result<Findings> {
+    if let (Capture::Log, Database::Mysql(_)) = (source.origin.capture, &source.origin.database) {
+        return mysql::check_log(source).await;
+    }
+    let mut server = server::connect(source, Access::Read).await?;
+    let plan = Plan::make(server.as_mut(), source).await?;
+    match source.origin.capture {
+        Capture::Log => pgoutput::check(server.as_mut(), source, &plan).await,
+        Capture::Trigger => trigger::check(server.as_mut(), source, &plan).await,
+        Capture::Audit | Capture::Sweep => Ok(Findings::default()),
+    }
+}
+
 /// Resumes from a position. With none, or a lost one, the detector starts from now and calls for a sweep.
 pub async fn detector(source: &TableSource, position: &str) -> Result<Box<dyn Detector>> {
     Ok(match source.origin.capture {
+        Capture::Log if matches!(source.origin.database, Database::Postgres(_)) => {
+            Box::new(Pgoutput::open(source, position).await?)
+        }
         Capture::Log => Box::new(Binlog::open(source, position).await?),
+        Capture::Trigger => Box::new(ChangeTable::open(source, position).await?),
         Capture::Audit => Box::new(AuditPoll::open(source, position).await?),
         Capture::Sweep => Box::new(Blind { has_started: false }),
     })
 }
 
 pub(crate) const NO_POSITION: &str = "there is no position to resume from";
+
+/// What the names of a source's slot, publication, triggers and change table start with. It needs no
+/// quotes, and has at most 48 bytes.
+pub(crate) fn own_name(source: &TableSource) -> String {
+    let is_plain = |c: &char| matches!(c, 'a'..='z' | '0'..='9' | '_');
+    let plain: String = source.name.chars().filter(is_plain).collect();
+    match plain == source.name {
+        true => format!("onefold_{plain}"),
+        false => format!("onefold_{plain:.31}_{:08x}", xxh3_64(source.name.as_bytes()) as u32),
+    }
+}
+
+/// Reports why a saved position is of no use.
+pub(crate) fn gap(reason: &'static str) -> &'static str {
+    tracing::warn!("changes may have been missed, and a sweep will find them: {reason}");
+    reason
+}
+
+/// Repeats a query, quickly at first, until its result will do.
+pub(crate) async fn wait_until(
+    server: &mut dyn Server,
+    sql: &str,
+    mut will_do: impl FnMut(&Grid) -> bool,
+) -> Result<()> {
+    let mut pause = Duration::ZERO;
+    while !will_do(&server.run(sql).await?) {
+        if !pause.is_zero() {
+            tokio::time::sleep(pause / 8).await;
+        }
+        pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(400));
+    }
+    Ok(())
+}
+
+/// Waits until each thing that a query lists now has been missing from its list.
+pub(crate) async fn outlast(server: &mut dyn Server, sql: &str) -> Result<()> {
+    let mut waiting: Option<HashSet<String>> = None;
+    wait_until(server, sql, |grid| {
+        let listed = (0..grid.len()).map(|row| grid.text(row, 0).to_owned());
+        let still =
+            listed.filter(|item| waiting.as_ref().is_none_or(|waiting| waiting.contains(item))).collect();
+        waiting.insert(still).is_empty()
+    })
+    .await
+}
 
 /// Leaves everything to the sweeps.
 struct Blind {

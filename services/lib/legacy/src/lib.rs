@@ -4,9 +4,11 @@
 //! now, so values have one decoding path for each database, whatever the capture mode.
 
 mod audit;
+mod detach;
 mod detect;
 pub mod mapping;
 mod mysql;
+mod pgoutput;
 mod plan;
 mod postgres;
 mod predicate;
@@ -15,9 +17,12 @@ mod server;
 mod shape;
 mod sqlite;
 mod stamp;
+mod trigger;
 mod writer;
 
-pub use detect::{Detected, Detector, detector};
+pub use detach::detach;
+pub use detect::{Detected, Detector, Findings, check_capture, detector};
 pub use mapping::{Rejected, Rows};
+pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};
 pub use writer::{Unwritten, Writer};

@@ -49,7 +49,7 @@ impl Postgres {
     }
 }
 
-fn text_literal(text: &str) -> String {
+pub fn text_literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
@@ -79,7 +79,7 @@ impl Server for Postgres {
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {
         let exact = text_literal(&table.splitn(2, '.').map(quoted).join("."));
         let sql = format!(
-            "SELECT c.oid, n.nspname, c.relname, c.relkind NOT IN ('r', 'p') \
+            "SELECT c.oid, n.nspname, c.relname, c.relkind <> 'p' AND (c.relkind <> 'r' OR c.relhassubclass) \
              FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
              WHERE c.oid = coalesce(to_regclass({exact}), to_regclass(lower({exact})))"
         );

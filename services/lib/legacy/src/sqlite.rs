@@ -34,7 +34,7 @@ impl Sqlite {
     }
 }
 
-fn text_literal(text: &str) -> String {
+pub fn text_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 

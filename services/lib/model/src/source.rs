@@ -53,7 +53,7 @@ impl Source {
     /// For a rehearsal: whatever would write to the source is turned off.
     pub fn make_read_only(&mut self) {
         match &mut self.origin {
-            Origin::Table(table) => table.backref = None,
+            Origin::Table(table) => table.make_read_only(),
         }
     }
 }
@@ -78,12 +78,25 @@ pub struct Table {
     /// The zone of audit stamps that carry none. `None` means the server's.
     pub timezone: Option<TimeZone>,
     pub poll_every: Duration,
+    /// The bytes of WAL past which a PostgreSQL slot is dropped. `None` leaves any slot alone.
+    pub max_wal: Option<u64>,
     /// The column that receives the golden id.
     pub backref: Option<String>,
     /// A SQL condition. A row that leaves it is deleted.
     pub filter: Option<String>,
     /// Each comes after the join that it starts from.
     pub joins: Vec<Join>,
+}
+
+impl Table {
+    /// Sweeps stand in for a capture mode that needs a slot or triggers.
+    fn make_read_only(&mut self) {
+        (self.backref, self.max_wal) = (None, None);
+        if let (Capture::Trigger, _) | (Capture::Log, Database::Postgres(_)) = (self.capture, &self.database)
+        {
+            self.capture = Capture::Sweep;
+        }
+    }
 }
 
 /// Always a left join.
@@ -136,6 +149,7 @@ named! {
     Capture, "capture mode" {
         Log = "log",
         Audit = "audit",
+        Trigger = "trigger",
         Sweep = "sweep",
     }
 }

@@ -145,10 +145,8 @@ impl AuditPoll {
                 if stamp % 1_000_000 != 0 || stamp > now + OVERLAP {
                     self.settled.insert(version);
                 }
-                match table {
-                    _ if seen.contains(&version) && planned.shape.is_unique_on(&planned.key) => {}
-                    0 => found.keys.push(key.into_owned()),
-                    _ => found.joined.push((table - 1, key.into_owned())),
+                if !(seen.contains(&version) && planned.shape.is_unique_on(&planned.key)) {
+                    found.add(table, key.into_owned());
                 }
             }
         }

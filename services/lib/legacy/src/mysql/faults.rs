@@ -30,7 +30,8 @@ fn kind(code: u16, sqlstate: &str) -> FaultKind {
         // A host that may not connect, a locked account, an expired password, TLS that is required, a
         // broken view, an ambiguous column, a generated column, clashing collations.
         (1130 | 3118 | 4151 | 1820 | 1862 | 3159 | 1356 | 1052 | 1906 | 3105 | 1267, _) => FaultKind::Setup,
-        (_, "28" | "3D" | "42") => FaultKind::Setup,
+        // A trigger that only an administrator may make, since the binary log is on.
+        (1419, _) | (_, "28" | "3D" | "42") => FaultKind::Setup,
         // A value out of range or cut short, a check, and what a trigger signals.
         (1264 | 1265 | 1366 | 3819 | 4025 | 1643 | 1644, _) | (_, "21" | "22" | "23" | "44" | "45") => {
             FaultKind::Refused

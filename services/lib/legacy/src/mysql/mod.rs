@@ -9,9 +9,8 @@ mod tls;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use binlog::Binlog;
-pub use dialect::MysqlDialect;
-use dialect::text_literal;
+pub use binlog::{Binlog, check_log};
+pub use dialect::{MysqlDialect, text_literal};
 use faults::fault;
 use jiff::tz::{Offset, TimeZone};
 use mysql_async::prelude::Queryable;
@@ -65,6 +64,18 @@ impl Mysql {
         Ok(server)
     }
 
+    /// `information_schema` leaves out a table whose definition is locked, and only warns of it.
+    async fn catalog(&mut self, sql: &str) -> Result<Grid> {
+        let grid = self.run(sql).await?;
+        if self.connection.get_warnings() > 0 {
+            let warnings = self.run("SHOW WARNINGS").await?;
+            if (0..warnings.len()).any(|row| matches!(warnings.text(row, 1), "1205" | "1684")) {
+                return Err(Fault::new(FaultKind::Busy, "a table is being altered").at(&self.place));
+            }
+        }
+        Ok(grid)
+    }
+
     async fn rows(&mut self, sql: &str) -> mysql_async::Result<Grid> {
         let mut result = self.connection.query_iter(sql).await?;
         let mut grid = Grid::default();
@@ -109,7 +120,7 @@ impl Server for Mysql {
                    AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))) \
              FROM information_schema.tables WHERE {this}"
         );
-        let found = self.run(&sql).await?;
+        let found = self.catalog(&sql).await?;
         if found.is_empty() {
             return Ok(None);
         }
@@ -117,7 +128,7 @@ impl Server for Mysql {
             "SELECT column_name, LOWER(data_type), LOWER(column_type), character_set_name, is_nullable, LOWER(extra), \
                  ordinal_position - 1 FROM information_schema.columns WHERE {this} ORDER BY ordinal_position"
         );
-        let grid = self.run(&sql).await?;
+        let grid = self.catalog(&sql).await?;
         let column = |row| Column {
             name: grid.text(row, 0).to_owned(),
             position: grid.text(row, 6).parse().unwrap_or(row),
@@ -135,7 +146,7 @@ impl Server for Mysql {
             schema: found.text(0, 0).to_owned(),
             name: found.text(0, 1).to_owned(),
             columns: (0..grid.len()).map(column).collect(),
-            unique: shape::indexes(&self.run(&sql).await?),
+            unique: shape::indexes(&self.catalog(&sql).await?),
             changes_unlogged: found.text(0, 2) == "1",
         }))
     }

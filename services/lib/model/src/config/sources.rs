@@ -21,6 +21,7 @@ const KEYS: &[&str] = &[
     "audit_column",
     "timezone",
     "poll_every",
+    "max_wal",
     "sweep_every",
     "backref",
     "where",
@@ -69,7 +70,7 @@ fn table(section: &Section) -> Parsed<Table> {
     let database =
         section.require("url", "add one, as in url = \"postgres://USER@HOST/DATABASE\"")?.database()?;
     let key = section.require("key", "name the table's primary key, as in key = \"id\"")?;
-    let capture = section.require("capture", "choose \"log\", \"audit\" or \"sweep\"")?;
+    let capture = section.require("capture", "choose \"log\", \"trigger\", \"audit\" or \"sweep\"")?;
     let table = Table {
         name: section.require("table", "add one, as in table = \"client\"")?.text()?,
         key: key.texts()?,
@@ -77,6 +78,7 @@ fn table(section: &Section) -> Parsed<Table> {
         audit_column: section.map("audit_column", Item::text)?,
         timezone: section.map("timezone", timezone)?,
         poll_every: section.map("poll_every", Item::duration)?.unwrap_or(Duration::from_millis(500)),
+        max_wal: section.map("max_wal", size)?.or(Some(8 << 30)),
         backref: section.map("backref", Item::text)?,
         filter: section.map("where", Item::text)?,
         joins: joins(section.map("joins", Item::entries)?.unwrap_or_default())?,
@@ -89,9 +91,10 @@ fn table(section: &Section) -> Parsed<Table> {
         (Capture::Audit, _) => {
             drop(section.require("audit_column", "name the column that stamps each change")?)
         }
-        (Capture::Log, Database::Mysql(_)) | (Capture::Sweep, _) => {}
+        (Capture::Log, Database::Mysql(_) | Database::Postgres(_))
+        | (Capture::Trigger | Capture::Sweep, _) => {}
         (Capture::Log, _) => {
-            return Err(capture.error("`log` reads the MariaDB binlog; use \"audit\" or \"sweep\""));
+            return Err(capture.error("SQLite has no log to read; use \"trigger\", \"audit\" or \"sweep\""));
         }
     }
     if let (Some(item), Some(backref)) = (section.get("backref"), &table.backref)
@@ -102,6 +105,14 @@ fn table(section: &Section) -> Parsed<Table> {
         );
     }
     Ok(table)
+}
+
+fn size(item: &Item) -> Parsed<u64> {
+    let text = item.scalar()?.to_uppercase();
+    let bytes =
+        |(unit, size): (&str, u64)| text.strip_suffix(unit)?.trim().parse::<u64>().ok()?.checked_mul(size);
+    let bytes = [("MB", 1 << 20), ("GB", 1 << 30)].into_iter().find_map(bytes).filter(|&bytes| bytes > 0);
+    bytes.ok_or_else(|| item.error("write a size, as in \"500MB\" or \"8GB\""))
 }
 
 fn timezone(item: &Item) -> Parsed<TimeZone> {

@@ -20,7 +20,8 @@ pub fn is_readable(column: &Column) -> bool {
         Class::Decimal => column.sql_type.starts_with("decimal"),
         Class::Text => column.sql_type.contains("char"),
         Class::Binary => column.sql_type.contains("binary"),
-        Class::Instant | Class::Other => false,
+        Class::Other => column.sql_type == "uuid",
+        Class::Instant => false,
     }
 }
 
@@ -40,6 +41,10 @@ pub fn decode(bytes: &[u8], layout: Layout, column: &Column) -> Option<Part> {
         (Class::Binary, VARCHAR) => hex(bytes),
         // The log leaves out the padding.
         (Class::Binary, STRING) => format!("{:0<1$}", hex(bytes), 2 * usize::from(layout.metadata[1])),
+        (Class::Other, STRING) if column.sql_type == "uuid" => {
+            let digits = format!("{:0<32}", hex(bytes));
+            [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")
+        }
         (Class::Date, DATE) => {
             let packed = little_endian(bytes);
             format!("{:04}-{:02}-{:02}", packed >> 9, packed >> 5 & 15, packed & 31)

@@ -1,9 +1,8 @@
-//! Finds changed rows in MariaDB's binary log.
+//! Finds changed rows in MariaDB's or MySQL's binary log.
 //!
 //! The log is written before the transaction commits, so an event can arrive while other connections
-//! still see the old row. `binlog_snapshot_position` says how much of the log is visible. Keys are
-//! handed on only once it has passed them, and a fresh start begins from it, so that whatever the
-//! first sweep cannot see is still ahead in the log.
+//! still see the old row. Keys are handed on only once they are visible, and a fresh start begins from
+//! a visible position, so that whatever the first sweep cannot see is still ahead in the log.
 //!
 //! Whatever cannot be accounted for row by row calls for a sweep: a statement, a schema change, an
 //! unknown event, a log that has been purged.
@@ -12,6 +11,7 @@ mod bytes;
 mod keys;
 mod position;
 mod rows;
+mod visibility;
 mod watch;
 
 use std::time::{Duration, Instant};
@@ -22,27 +22,25 @@ use itertools::Itertools;
 use keys::Part;
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
-use onefold_model::{Database, Fault, FaultKind, Micros, Result, TableSource, key};
+use onefold_model::{Database, Fault, FaultKind, Grid, Micros, Result, TableSource, key};
 use position::Position;
 use rows::Form;
+use visibility::{NEEDS_PROCESS, end_of_commits, log_status, visible_position, wait_until_visible};
 use watch::{Found, Watch};
 
 use super::Mysql;
 use super::faults::fault;
-use crate::detect::{Detected, Detector, NO_POSITION};
+use crate::detect::{Detected, Detector, Findings, KEYS_AT_ONCE, NO_POSITION, gap};
 use crate::plan::Plan;
 use crate::server::{self, Access, Server};
 
-const KEYS_AT_ONCE: usize = 10_000;
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 const CANNOT_READ_LOG: u16 = 1236;
 const GRANT: &str = "Run: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO <user>";
 
 /// Heartbeats every 5 s, MariaDB's own events as they are, and patience while a first load runs.
-const STREAM_SESSION: &str =
-    "SET @master_heartbeat_period = 5000000000, @mariadb_slave_capability = 4, net_write_timeout = 86400";
-
-const VISIBLE_POSITION: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";
+const STREAM_SESSION: &str = "SET @master_heartbeat_period = 5000000000, @source_heartbeat_period = 5000000000, \
+    @source_binlog_checksum = 'ALL', @mariadb_slave_capability = 4, net_write_timeout = 86400";
 
 pub struct Binlog {
     source: TableSource,
@@ -55,6 +53,8 @@ pub struct Binlog {
     /// What was found is visible once the visible position is past this.
     found_after: (u64, u64),
     found: Found,
+    /// The end of the compressed transaction whose events are being received.
+    compressed_until: Option<u64>,
     goal: Option<(u64, u64)>,
     last_heard: Instant,
     last_event_time: Micros,
@@ -64,18 +64,14 @@ impl Binlog {
     pub async fn open(source: &TableSource, position: &str) -> Result<Self> {
         let mut server = connect(source).await?;
         let plan = Plan::make(&mut server, source).await?;
-        let sees_everything =
-            check(&mut server, &plan).await.map_err(|fault| fault.at(server::place(source)))?;
+        let sees_everything = check(&mut server, &plan).await?.accept(source)?;
         let saved: Option<Position> = serde_json::from_str(position).ok();
         let resumed = match &saved {
             Some(saved) => follow(source, saved).await?,
             None => None,
         };
-        let sweep = resumed.is_none().then_some(if saved.is_some() {
-            "the log is gone from the server"
-        } else {
-            NO_POSITION
-        });
+        let why = || if saved.is_some() { gap("the log is gone from the server") } else { NO_POSITION };
+        let sweep = resumed.is_none().then(why);
         let (stream, position) = match resumed {
             Some(resumed) => resumed,
             None => {
@@ -92,6 +88,7 @@ impl Binlog {
             position,
             found_after: (0, 0),
             found: Found { sweep, ..Found::default() },
+            compressed_until: None,
             goal: None,
             last_heard: Instant::now(),
             last_event_time: 0,
@@ -105,7 +102,15 @@ impl Binlog {
         let (header, body, found) = (event.header(), event.data(), &mut self.found);
         let (before, had_sweep) = (found.len(), found.sweep.take());
         let mut is_resumable = true;
+        let mut end = u64::from(header.log_pos());
         match header.event_type_raw() {
+            // The driver unpacks a compressed transaction. Its events have no positions of their own.
+            40 => self.compressed_until = Some(end),
+            16 | 38 => end = self.compressed_until.take().unwrap_or(end),
+            27 | 33 | 34 | 41 | 42 if self.compressed_until.is_some() => {
+                found.sweep = Some("a compressed transaction cannot be read");
+                end = self.compressed_until.take().unwrap_or(end);
+            }
             kind if let Some(form) = Form::of(kind) => {
                 self.watch.rows(body, form, found);
                 is_resumable = false;
@@ -129,7 +134,7 @@ impl Binlog {
             // Heartbeats, and the texts of statements whose rows follow.
             27 | 41 | 29 | 160 => is_resumable = false,
             // Commits, GTIDs, checkpoints, and the settings of a statement that follows.
-            3 | 5 | 13 | 14 | 16 | 28 | 33..=38 | 42 | 161..=164 => {}
+            3 | 5 | 13 | 14 | 28 | 33..=37 | 42 | 161..=164 => {}
             _ => found.sweep = Some("the log holds an event of an unknown kind"),
         }
         let is_new = found.sweep.is_some();
@@ -138,27 +143,15 @@ impl Binlog {
             self.found_after = self.position.rank();
             self.last_event_time = Micros::from(header.timestamp()) * 1_000_000;
         }
-        if is_resumable {
+        if is_resumable && self.compressed_until.is_none() {
             self.watch.end_statement();
-            self.position.offset = self.position.offset.max(header.log_pos().into());
+            self.position.offset = self.position.offset.max(end);
         }
         Ok(())
     }
 
     fn has_reached_goal(&self) -> bool {
         self.goal.is_none_or(|goal| self.position.rank() >= goal)
-    }
-
-    /// The visible position only stops between transactions, so one byte past is all the way past.
-    async fn wait_until_visible(&mut self) -> Result<()> {
-        let mut pause = Duration::ZERO;
-        while visible_position(&mut self.server).await?.rank() <= self.found_after {
-            if !pause.is_zero() {
-                tokio::time::sleep(pause / 8).await;
-            }
-            pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(400));
-        }
-        Ok(())
     }
 
     async fn texts(&mut self, mut keys: Vec<Vec<Part>>) -> Result<Vec<String>> {
@@ -211,7 +204,7 @@ impl Detector for Binlog {
         }
         let found = std::mem::take(&mut self.found);
         if !found.keys.is_empty() || found.sweep.is_some() {
-            self.wait_until_visible().await?;
+            wait_until_visible(&mut self.server, self.found_after).await?;
         }
         if found.is_reshaped {
             self.watch.plan = Plan::make(&mut self.server, &self.source).await?;
@@ -227,10 +220,7 @@ impl Detector for Binlog {
         self.goal.take_if(|_| detected.reached_goal);
         let (tables, keys): (Vec<usize>, _) = found.keys.into_iter().unzip();
         for (table, key) in tables.into_iter().zip(self.texts(keys).await?) {
-            match table.checked_sub(1) {
-                None => detected.keys.push(key),
-                Some(join) => detected.joined.push((join, key)),
-            }
+            detected.add(table, key);
         }
         let (keys, ids): (_, Vec<_>) = found.backrefs.into_iter().unzip();
         detected.backrefs = self.texts(keys).await?.into_iter().zip(ids).collect();
@@ -238,7 +228,7 @@ impl Detector for Binlog {
     }
 
     async fn set_goal(&mut self) -> Result<()> {
-        self.goal = Some(visible_position(&mut self.server).await?.rank());
+        self.goal = Some(end_of_commits(&mut self.server).await?.rank());
         Ok(())
     }
 }
@@ -250,38 +240,49 @@ async fn connect(source: &TableSource) -> Result<Mysql> {
     }
 }
 
-/// Refuses a server whose log would mislead, and gives whether the log holds every change.
-async fn check(server: &mut Mysql, plan: &Plan) -> Result<bool> {
-    if !server.is_mariadb {
-        return Err(Fault::setup("`log` capture needs MariaDB. Use capture = \"audit\" or \"sweep\""));
+pub async fn check_log(source: &TableSource) -> Result<Findings> {
+    let mut server = connect(source).await?;
+    let plan = Plan::make(&mut server, source).await?;
+    check(&mut server, &plan).await
+}
+
+/// `None` if this user may not run it.
+async fn if_allowed(server: &mut Mysql, sql: &str) -> Result<Option<Grid>> {
+    match server.run(sql).await {
+        Err(fault) if fault.kind == FaultKind::Setup => Ok(None),
+        outcome => outcome.map(Some),
     }
+}
+
+async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
+    let (mut faults, mut gaps) = (Vec::new(), Vec::new());
     let settings = server.run("SELECT @@log_bin, @@global.binlog_format").await?;
     if settings.text(0, 0) != "1" {
-        return Err(Fault::setup(
-            "its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"audit\"",
-        ));
+        faults.push("its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"trigger\"".into());
+    } else if settings.text(0, 1) != "ROW" {
+        faults.push(
+            "it logs statements. Run SET GLOBAL binlog_format = 'ROW', and put that in its config file"
+                .into(),
+        );
     }
-    if settings.text(0, 1) != "ROW" {
-        return Err(Fault::setup(
-            "it logs statements. Run SET GLOBAL binlog_format = 'ROW', and put that in its config file",
-        ));
+    if !server.is_mariadb
+        && server.run("SELECT @@global.gtid_mode").await?.text(0, 0) != "ON"
+        && if_allowed(server, NEEDS_PROCESS).await?.is_none()
+    {
+        faults.push("it has no GTIDs, so this user must see other sessions commit. Run: GRANT PROCESS ON *.* TO <user>".into());
     }
-    let mut gaps = Vec::new();
-    match server.run("SHOW MASTER STATUS").await {
-        Err(fault) if fault.kind == FaultKind::Setup => {
-            gaps.push(format!("the log's filters cannot be seen. {GRANT}"))
-        }
-        status => {
-            let status = status?;
+    match if_allowed(server, log_status(server)).await? {
+        None if server.is_mariadb => gaps.push(format!("the log's filters cannot be seen. {GRANT}")),
+        None => faults.push(format!("the log's position cannot be seen. {GRANT}")),
+        Some(status) => {
             let lists = |column, schema: &str| status.text(0, column).split(',').any(|name| name == schema);
             let is_left_out =
                 |schema: &&str| lists(3, schema) || !status.text(0, 2).is_empty() && !lists(2, schema);
-            if let Some(schema) =
-                plan.tables.iter().map(|table| table.shape.schema.as_str()).find(is_left_out)
+            for schema in
+                plan.tables.iter().map(|table| table.shape.schema.as_str()).filter(is_left_out).unique()
             {
-                return Err(Fault::setup(format!(
-                    "its log leaves out `{schema}`. Change binlog_do_db or binlog_ignore_db"
-                )));
+                faults
+                    .push(format!("its log leaves out `{schema}`. Change binlog_do_db or binlog_ignore_db"));
             }
         }
     }
@@ -299,15 +300,7 @@ async fn check(server: &mut Mysql, plan: &Plan) -> Result<bool> {
             ));
         }
     }
-    gaps.iter().for_each(|gap| tracing::warn!("some changes wait for a sweep: {gap}"));
-    Ok(gaps.is_empty())
-}
-
-async fn visible_position(server: &mut Mysql) -> Result<Position> {
-    let status = server.run(VISIBLE_POSITION).await?;
-    let offset =
-        status.text(1, 1).parse().map_err(|_| Fault::outage("it gave no log position").at(&server.place))?;
-    Ok(Position { file: status.text(0, 1).to_owned(), offset, origin: None })
+    Ok(Findings { faults, gaps })
 }
 
 /// Starts the stream, or gives `None` if the server no longer has that place in its log.

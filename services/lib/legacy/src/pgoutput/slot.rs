@@ -1,0 +1,125 @@
+//! The replication slot: made when there is nothing to resume from, and dropped before it fills the disk.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use onefold_model::{Capture, Database, FaultKind, Result, TableSource};
+
+use crate::detect::{own_name, wait_until};
+use crate::server::{self, Access, Server};
+
+const CHECK_WAL_EVERY: Duration = Duration::from_secs(5);
+
+/// Making a slot waits for open transactions. Onefold's own commits never wait for a standby.
+const SESSION: &str = "SET lock_timeout = 0; SET statement_timeout = 0; SET synchronous_commit = local";
+
+/// A transaction holds the lock on its own id until others can see its work.
+const WRITERS: &str = "SELECT l.transactionid FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid) \
+    WHERE l.locktype = 'transactionid' AND l.mode = 'ExclusiveLock' AND l.granted \
+      AND (l.pid IS NULL OR a.datname = current_database())";
+
+pub struct Slot {
+    /// Slots belong to the whole server, so the name ends in the database's number.
+    pub name: String,
+    /// Selects from its row.
+    from: String,
+}
+
+pub async fn connect(source: &TableSource) -> Result<(Box<dyn Server>, Slot)> {
+    let mut server = server::connect(source, Access::Write).await?;
+    let sql = format!("{SESSION}; SELECT oid FROM pg_database WHERE datname = current_database()");
+    let name = format!("{}_{}", own_name(source), server.run(&sql).await?.text(0, 0));
+    let from = format!("FROM pg_replication_slots WHERE slot_name = '{name}'");
+    Ok((server, Slot { name, from }))
+}
+
+impl Slot {
+    /// Whether it still holds everything after this position. One that was made anew starts later.
+    pub async fn covers(&self, server: &mut dyn Server, lsn: u64) -> Result<bool> {
+        let sql = format!(
+            "SELECT 1 {} AND plugin = 'pgoutput' AND wal_status <> 'lost' \
+               AND {lsn} BETWEEN confirmed_flush_lsn - '0/0' AND pg_current_wal_lsn() - '0/0'",
+            self.from
+        );
+        Ok(!server.run(&sql).await?.is_empty())
+    }
+
+    /// Gives its first position, once all that was committed before that position is visible.
+    pub async fn renew(&self, server: &mut dyn Server) -> Result<u64> {
+        self.remove(server).await?;
+        tracing::info!("making the slot {}, which waits for the server's open transactions", self.name);
+        let sql = format!(
+            "SELECT lsn - '0/0' FROM pg_create_logical_replication_slot('{}', 'pgoutput')",
+            self.name
+        );
+        let lsn = server.run(&sql).await?.text(0, 0).parse().unwrap_or(0);
+        crate::detect::outlast(server, WRITERS).await?;
+        Ok(lsn)
+    }
+
+    /// Ends the stream of an earlier agent, which may be frozen.
+    pub async fn free(&self, server: &mut dyn Server) -> Result<()> {
+        let end = format!("SELECT pg_terminate_backend(active_pid) {} AND active", self.from);
+        wait_until(server, &end, |grid| grid.is_empty()).await
+    }
+
+    pub async fn is_followed(&self, server: &mut dyn Server) -> Result<bool> {
+        Ok(!server.run(&format!("SELECT 1 {} AND active", self.from)).await?.is_empty())
+    }
+
+    /// Gives whether there was one.
+    async fn remove(&self, server: &mut dyn Server) -> Result<bool> {
+        self.free(server).await?;
+        Ok(!server
+            .run(&format!("SELECT pg_drop_replication_slot(slot_name) {}", self.from))
+            .await?
+            .is_empty())
+    }
+}
+
+/// Removes the slot and then the publication, and names each in `removed`.
+pub async fn detach(source: &TableSource, removed: &mut Vec<String>) -> Result<()> {
+    let (mut server, slot) = connect(source).await?;
+    if slot.remove(server.as_mut()).await? {
+        removed.push(format!("replication slot {}", slot.name));
+    }
+    let name = own_name(source);
+    if !server.run(&format!("SELECT 1 FROM pg_publication WHERE pubname = '{name}'")).await?.is_empty() {
+        let drop = format!("DROP PUBLICATION {name}");
+        server.run(&drop).await.map_err(|fault| fault.advise(format!("As its owner, run: {drop}")))?;
+        removed.push(format!("publication {name}"));
+    }
+    Ok(())
+}
+
+/// Drops a source's slot whenever it holds more than `max_wal`, since a full disk would stop the
+/// application. It needs neither the store nor the broker: their outages are what makes WAL pile up.
+pub async fn limit_wal(source: &TableSource) -> Infallible {
+    if let (Database::Postgres(_), Some(limit)) = (&source.origin.database, source.origin.max_wal) {
+        while let Err(fault) = watch_wal(source, limit).await {
+            // The agent reports an outage itself.
+            if fault.kind != FaultKind::Outage {
+                tracing::warn!("cannot limit the WAL that the slot holds: {fault}");
+            }
+            tokio::time::sleep(CHECK_WAL_EVERY).await;
+        }
+    }
+    std::future::pending().await
+}
+
+/// Under another capture mode there may be a slot left over, which nobody moves.
+async fn watch_wal(source: &TableSource, limit: u64) -> Result<()> {
+    let (mut server, slot) = connect(source).await?;
+    let held = format!("SELECT pg_current_wal_lsn() - restart_lsn > {limit} {}", slot.from);
+    loop {
+        match server.run(&held).await?.get(0, 0) {
+            None if source.origin.capture != Capture::Log => return Ok(()),
+            Some("t") => {
+                slot.remove(server.as_mut()).await?;
+                tracing::warn!("dropped the slot {}, which held more than `max_wal`", slot.name);
+            }
+            _ => {}
+        }
+        tokio::time::sleep(CHECK_WAL_EVERY).await;
+    }
+}

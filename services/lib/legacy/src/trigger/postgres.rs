@@ -1,0 +1,111 @@
+//! Triggers on PostgreSQL. Their function runs with its owner's rights.
+
+use itertools::Itertools;
+
+use super::{Object, Target, Triggers};
+use crate::pgoutput::{TEXT_SETTINGS, tables_digest};
+use crate::plan::Plan;
+use crate::postgres::text_literal;
+use crate::shape::Shape;
+
+/// A sequence would change the application's `lastval()`. Each insert moves the WAL's position, so no
+/// session sees the same one twice.
+const ID: &str = "(pg_current_wal_insert_lsn() - '0/0') * 4294967296 + pg_backend_pid()";
+
+pub struct PostgresTriggers;
+
+impl Triggers for PostgresTriggers {
+    /// A trigger that was disabled and enabled again has a newer catalog row.
+    fn list(&self, _: &[&str]) -> String {
+        format!(
+            "SELECT 'trigger', tgname, r.relname, format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), \
+                 CASE WHEN tgenabled = 'A' THEN concat(t.oid, ' ', t.xmin, ' ', ({})) END, 1 \
+             FROM pg_trigger t JOIN pg_class r ON r.oid = tgrelid WHERE tgname LIKE 'onefold\\_%' AND tgparentid = 0 \
+             UNION ALL SELECT 'function', proname, '', 'DROP FUNCTION ' || oid::regprocedure, '', 2 \
+             FROM pg_proc WHERE proname LIKE 'onefold\\_%' \
+             UNION ALL SELECT 'table', relname, '', 'DROP TABLE ' || oid::regclass, '', 3 \
+             FROM pg_class WHERE relname LIKE 'onefold\\_%' AND relkind = 'r' ORDER BY 6",
+            tables_digest("ARRAY[tgrelid]")
+        )
+    }
+
+    fn create_table(&self, table: &str, keys: &[String]) -> String {
+        format!("CREATE TABLE {table} (id numeric PRIMARY KEY, tbl integer, {} text)", keys.join(" text, "))
+    }
+
+    /// `ALWAYS` covers sessions that replicate or restore. Only the table's owner, who makes its
+    /// partitions, may put the function on a table.
+    fn create_triggers(&self, target: &Target) -> Vec<Object> {
+        let (dialect, shape) = (target.plan.dialect, &target.plan.tables[target.table].shape);
+        let (table, name) = (dialect.table(shape), format!("{}f", target.name));
+        let function = dialect.table(&Shape { name: name.clone(), ..shape.clone() }) + "()";
+        let settings = TEXT_SETTINGS.iter().map(|(name, value)| format!("SET {name} = '{value}'")).join(" ");
+        let grant = format!(
+            "BEGIN EXECUTE {} || (SELECT relowner::regrole FROM pg_class WHERE oid = {}::regclass); END",
+            text_literal(&format!("GRANT EXECUTE ON FUNCTION {function} TO ")),
+            text_literal(&table),
+        );
+        let create = format!(
+            "CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
+                 SET search_path = pg_catalog, pg_temp {settings} AS {}; \
+             REVOKE ALL ON FUNCTION {function} FROM PUBLIC; DO {}",
+            text_literal(&body(target)),
+            text_literal(&grant),
+        );
+        let trigger = |letter: char, events: &str, each: &str| {
+            let name = format!("{}{letter}", target.name);
+            let create = format!(
+                "CREATE TRIGGER {name} AFTER {events} ON {table} FOR EACH {each} EXECUTE FUNCTION {function}; \
+                 ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}"
+            );
+            Object { name, on: shape.name.clone(), create }
+        };
+        let rows = trigger('r', "INSERT OR UPDATE OR DELETE", "ROW");
+        vec![Object { name, on: String::new(), create }, rows, trigger('t', "TRUNCATE", "STATEMENT")]
+    }
+
+    fn gap(&self, plan: &Plan, table: usize) -> Option<&'static str> {
+        plan.tables[table].shape.changes_unlogged.then_some("the rows of its child tables fire no trigger")
+    }
+
+    fn takes_triggers(&self, plan: &Plan, table: usize) -> String {
+        let name = text_literal(&plan.dialect.table(&plan.tables[table].shape));
+        format!("SELECT 1 FROM pg_class WHERE oid = to_regclass({name}) AND relkind IN ('r', 'p')")
+    }
+
+    fn session(&self) -> &'static str {
+        "SET lock_timeout = '200ms'; SET synchronous_commit = local"
+    }
+
+    fn remedy(&self) -> &'static str {
+        "Only a table's owner can keep triggers on it. Run: GRANT <owner> TO <user>; GRANT CREATE ON SCHEMA <schema> TO <user>"
+    }
+}
+
+/// The handler keeps the application working if a key column is renamed. Nothing is written inside it,
+/// so it costs no subtransaction id.
+fn body(target: &Target) -> String {
+    let (Target { changes, table, .. }, columns) = (target, target.columns());
+    let array = |row| target.texts(row).iter().map(|text| format!("({text})::text")).join(", ");
+    let note = |key: &str| {
+        let parts = (1..=target.texts("").len()).map(|at| format!("{key}[{at}]")).join(", ");
+        format!("INSERT INTO {changes} (id, tbl, {columns}) VALUES ({ID}, {table}, {parts});")
+    };
+    format!(
+        "DECLARE old_key text[]; new_key text[]; BEGIN \
+             IF to_regclass({}) IS NULL THEN RETURN NULL; END IF; \
+             BEGIN \
+                 IF TG_OP IN ('UPDATE', 'DELETE') THEN old_key := ARRAY[{}]; END IF; \
+                 IF TG_OP IN ('UPDATE', 'INSERT') THEN new_key := ARRAY[{}]; END IF; \
+             EXCEPTION WHEN undefined_column OR datatype_mismatch THEN NULL; END; \
+             IF old_key IS NULL AND new_key IS NULL THEN INSERT INTO {changes} (id, tbl) VALUES ({ID}, -1); END IF; \
+             IF new_key IS NOT NULL THEN {} END IF; \
+             IF old_key IS NOT NULL AND old_key IS DISTINCT FROM new_key THEN {} END IF; \
+             RETURN NULL; END",
+        text_literal(changes),
+        array("OLD"),
+        array("NEW"),
+        note("new_key"),
+        note("old_key"),
+    )
+}

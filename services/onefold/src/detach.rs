@@ -1,0 +1,36 @@
+//! `onefold detach SOURCE`: the way back.
+
+use anyhow::{Result, bail};
+use onefold_model::{Config, FaultKind};
+use onefold_store::{Role, Store};
+
+pub async fn command(config: &Config, name: &str) -> Result<()> {
+    let mut removed = Vec::new();
+    if let Some(source) = config.source(name)?.as_table() {
+        refuse_while_running(&Store::new(config.store.clone()), name).await?;
+        let outcome = onefold_legacy::detach(&source, &mut removed).await;
+        removed.iter().for_each(|object| println!("removed {object}"));
+        outcome?;
+    }
+    if removed.is_empty() {
+        println!("source {name} holds nothing that Onefold put there");
+    }
+    Ok(())
+}
+
+/// The way back must stay open when the store is gone for good.
+async fn refuse_while_running(store: &Store, name: &str) -> Result<()> {
+    let mut session = match store.connect().await {
+        Err(fault) if fault.kind != FaultKind::Busy => {
+            tracing::warn!("cannot tell whether the source's services are running: {fault}");
+            return Ok(());
+        }
+        session => session?,
+    };
+    for role in [Role::Agent(name), Role::Subscriber(name)] {
+        if store.report(&mut session, role).await?.is_some() {
+            bail!("{role} is running, and would put everything back. Stop it first");
+        }
+    }
+    Ok(())
+}
