@@ -3,7 +3,7 @@
 use crate::harness::people::*;
 use crate::harness::{Db, Dialect, Proxy, World};
 
-run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlite_audit]:
+run_on!(every_capture:
     a_changed_key_keeps_its_golden_id,
     a_truncate_and_reload_keeps_the_ids_of_those_who_return,
     a_cascaded_delete_retires_the_record,
@@ -12,7 +12,9 @@ run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlite_audit]:
     changes_made_while_stopped_arrive,
     keys_that_differ_in_case_or_padding_stay_one_record_each,
     keys_with_quotes_and_accents_are_written_back,
+    composite_uuid_and_unsigned_keys_name_one_record_each,
 );
+run_on!([mariadb_log, mariadb_trigger, postgres_log, postgres_trigger]: a_late_commit_arrives_after_later_ones);
 run_on!([mariadb_log, mariadb_audit, postgres_audit]: a_scan_that_fails_halfway_retires_nobody);
 
 fn a_changed_key_keeps_its_golden_id(mut world: World) {
@@ -173,4 +175,62 @@ fn a_scan_that_fails_halfway_retires_nobody(mut world: World) {
 
     world.settle();
     assert_eq!(world.count("_history WHERE valid_to IS NOT NULL"), 0);
+}
+
+fn composite_uuid_and_unsigned_keys_name_one_record_each(mut world: World) {
+    let db = &world.bank.db;
+    let (uuid, serial) = match db.dialect {
+        Dialect::MySql if db.value("SELECT VERSION()").unwrap().contains("MariaDB") => {
+            ("UUID", "BIGINT UNSIGNED")
+        }
+        Dialect::MySql => ("CHAR(36)", "BIGINT UNSIGNED"),
+        Dialect::Postgres => ("UUID", "NUMERIC(20)"),
+        Dialect::Sqlite => ("TEXT", "TEXT"),
+    };
+    world.bank.recreate(uuid, world.bank.stamp_type());
+    db.run(&format!(
+        "ALTER TABLE client ADD COLUMN branch VARCHAR(20) NOT NULL DEFAULT 'Žďár';
+         ALTER TABLE client ADD COLUMN number {serial} NOT NULL DEFAULT '18446744073709551615'"
+    ));
+    if db.dialect == Dialect::Postgres {
+        db.run("ALTER TABLE client DROP CONSTRAINT client_pkey, ADD PRIMARY KEY (number, id, branch)");
+    }
+    world.bank.key = vec!["branch", "id", "number"];
+    world.bank.never_sweep();
+    // Versions 1, 4 and 7, which MariaDB stores in different orders. The log cuts off the last one's zeros.
+    let keys = [
+        "6ccd780c-baba-1026-9564-5b8c656024db",
+        "1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed",
+        "018f4e9a-7c3b-7d21-a4f0-3c5e00000000",
+    ];
+    world.bank.db.run(&world.bank.insert_sql(keys.iter().zip(&[olga(), bohumil(), cecilie()])));
+    world.load();
+    world.wait();
+    let (ids, sweeps) = (keys.map(|key| world.bank.id(key)), world.sweeps());
+
+    for (n, key) in keys.iter().enumerate() {
+        world.bank.set(key, "phone", &phone(n));
+        world.await_golden(ids[n], "phone", &phone(n));
+    }
+    world.bank.set(keys[0], "branch", "Cheb");
+
+    assert!(world.sweeps() == sweeps || world.bank.capture == "audit", "the keys could not be read");
+    world.settle();
+    assert_eq!(keys.map(|key| world.bank.id(key)), ids);
+}
+
+fn a_late_commit_arrives_after_later_ones(mut world: World) {
+    world.bank.never_sweep();
+    world.load();
+    let slow = Db::new(&world.bank.db.url);
+    slow.run(&format!("BEGIN; {}", world.bank.insert_sql([(1, &olga())])));
+
+    for (key, person) in (2..).zip([bohumil(), cecilie(), tereza()]) {
+        world.bank.insert(key, &person);
+        world.await_id(&world.bank, key);
+    }
+    slow.run("COMMIT");
+
+    world.await_id(&world.bank, 1);
+    world.settle();
 }

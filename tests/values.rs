@@ -11,7 +11,7 @@ run_on!([mariadb_log, mariadb_audit]:
     unsigned_keys_name_one_record_each,
     negative_keys_name_one_record_each,
 );
-run_on!([mariadb_log, mariadb_audit, postgres_audit]: long_decimal_keys_name_one_record_each);
+run_on!([mariadb_log, mariadb_trigger, mariadb_audit, postgres_log, postgres_trigger, postgres_audit]: long_decimal_keys_name_one_record_each);
 run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlite_audit]: a_long_note_survives_a_change_to_another_field);
 run_on!([servers, sqlite_audit]: a_nul_character_holds_up_no_other_row);
 

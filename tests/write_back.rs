@@ -3,13 +3,14 @@
 use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World};
 
-run_on!([servers, embedded, mariadb_audit, postgres_audit]:
+run_on!([servers, embedded, mariadb_audit, postgres_audit, postgres_log, mariadb_trigger, postgres_trigger, sqlite_trigger]:
     a_wiped_or_wrong_id_is_repaired,
     a_copied_id_is_no_evidence_and_is_replaced,
     each_row_is_written_once_even_when_a_trigger_stamps_it,
     an_edit_during_write_back_is_not_taken_for_an_echo,
-    write_back_gives_way_to_the_applications_locks,
 );
+// A slot or a trigger cannot be installed beside the transaction that this one holds open from the start.
+run_on!([servers, embedded, mariadb_audit, postgres_audit]: write_back_gives_way_to_the_applications_locks);
 run_on!([embedded, mariadb_audit, postgres_audit]: write_back_does_not_make_an_old_address_the_newest);
 run_on!([mariadb_log, mariadb_audit]: a_stamp_that_moves_on_update_is_left_alone);
 

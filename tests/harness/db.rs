@@ -101,6 +101,13 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let admin = Db::new(&self.admin_url);
+        if admin.dialect == Dialect::Postgres {
+            // A database takes its slots with it, but not while one is in use.
+            _ = admin.try_run(&format!(
+                "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots WHERE database = '{}'",
+                self.name
+            ));
+        }
         _ = admin.try_run(&match admin.dialect {
             Dialect::Postgres => format!("DROP DATABASE {} WITH (FORCE)", self.name),
             _ => format!(
@@ -108,5 +115,33 @@ impl Drop for Scratch {
                 self.name
             ),
         });
+    }
+}
+
+/// A login with no rights but those granted to it, dropped at the end of the test.
+pub struct User {
+    pub url: String,
+    name: String,
+    admin: Db,
+}
+
+impl User {
+    /// In `grants`, `{}` stands for its name.
+    pub fn new(admin_url: &str, grants: &str) -> Self {
+        let (name, admin) = (unique_name(), Db::new(admin_url));
+        let password = if admin.dialect == Dialect::Postgres { "PASSWORD" } else { "IDENTIFIED BY" };
+        admin.run(&format!("CREATE USER {name} {password} 'p@ss:{name}'; {}", grants.replace("{}", &name)));
+        let mut url = Url::parse(admin_url).unwrap();
+        url.set_username(&name).and(url.set_password(Some(&format!("p@ss:{name}")))).unwrap();
+        Self { url: url.into(), name, admin }
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        if self.admin.dialect == Dialect::Postgres {
+            _ = self.admin.try_run(&format!("DROP OWNED BY {} CASCADE", self.name));
+        }
+        _ = self.admin.try_run(&format!("DROP USER {}", self.name));
     }
 }

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use onefold_demo::database::Dialect;
 use tokio::runtime::{Builder, Runtime};
 
-pub use self::db::{Db, Scratch};
+pub use self::db::{Db, Scratch, User};
 pub use self::process::Process;
 pub use self::proxy::Proxy;
 pub use self::servers::admin_url;
@@ -28,6 +28,13 @@ pub use self::source::Source;
 pub use self::world::World;
 
 macro_rules! run_on {
+    (every_capture: $($test:ident),+ $(,)?) => {
+        run_on!([
+            mariadb_log, mariadb_trigger, mariadb_audit, mariadb_sweep,
+            postgres_log, postgres_trigger, postgres_audit, postgres_sweep,
+            sqlite_trigger, sqlite_audit, sqlite_sweep
+        ]: $($test),+);
+    };
     ($setups:tt: $($test:ident),+ $(,)?) => {
         $(mod $test { run_on!(@each $test $setups); })+
     };

@@ -27,9 +27,9 @@ pub struct OwnServer {
 }
 
 impl OwnServer {
-    /// Starts a server of the same version as the shared one of its kind.
+    /// Starts a server of the same version as the shared one of its kind, or the version that is named.
     pub fn new(kind: &'static str) -> Self {
-        let shared = admin_url(kind);
+        let shared = if kind.starts_with("mysql") { String::new() } else { admin_url(kind) };
         let stands_in = |name: &&str| std::env::var(variable(name)).is_ok_and(|url| url == shared);
         let name =
             ["postgres18", "mysql8", "mysql9", "rabbitmq4"].into_iter().find(stands_in).unwrap_or(kind);
@@ -38,6 +38,11 @@ impl OwnServer {
         server.url =
             std::fs::read_to_string(server.folder.path().join(name).join("url")).unwrap().trim().into();
         server
+    }
+
+    /// The default server that it stands in for.
+    pub fn kind(&self) -> &str {
+        if self.name.starts_with("mysql") { "mariadb" } else { self.name.trim_end_matches(char::is_numeric) }
     }
 
     pub fn start(&self) {

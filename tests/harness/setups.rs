@@ -75,3 +75,47 @@ pub fn postgres_audit() -> Setup {
 pub fn sqlite_audit() -> Setup {
     Setup { store: Postgres, ..embedded() }
 }
+
+pub fn mariadb_trigger() -> Setup {
+    Setup { bank: (MySql, "trigger"), ..embedded() }
+}
+
+pub fn mariadb_sweep() -> Setup {
+    Setup { bank: (MySql, "sweep"), ..embedded() }
+}
+
+pub fn postgres_log() -> Setup {
+    Setup { bank: (Postgres, "log"), ..embedded() }
+}
+
+pub fn postgres_trigger() -> Setup {
+    Setup { bank: (Postgres, "trigger"), ..embedded() }
+}
+
+pub fn postgres_sweep() -> Setup {
+    Setup { bank: (Postgres, "sweep"), ..embedded() }
+}
+
+pub fn sqlite_trigger() -> Setup {
+    Setup { bank: (Sqlite, "trigger"), ..embedded() }
+}
+
+pub fn sqlite_sweep() -> Setup {
+    Setup { bank: (Sqlite, "sweep"), ..embedded() }
+}
+
+pub fn own_postgres_log() -> Setup {
+    Setup { own_server: Some("postgres"), ..postgres_log() }
+}
+
+pub fn own_mysql8_log() -> Setup {
+    Setup { own_server: Some("mysql8"), ..mariadb_log() }
+}
+
+pub fn own_mysql9_log() -> Setup {
+    Setup { own_server: Some("mysql9"), ..mariadb_log() }
+}
+
+pub fn own_mariadb_trigger() -> Setup {
+    Setup { own_server: Some("mariadb"), ..mariadb_trigger() }
+}

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use onefold_demo::database::Row;
 
 use super::people::{FIELDS, Person, is_address};
-use super::{Db, Dialect};
+use super::{Db, Dialect, User};
 
 /// A table `client` with the key `id`, the stamp `updated_at` and the back-reference `golden_id`.
 /// The bank keeps addresses in a joined table.
@@ -21,6 +21,8 @@ pub struct Source {
     pub fields: Vec<(&'static str, String)>,
     /// More lines for its section of the config.
     pub settings: String,
+    /// The key's columns.
+    pub key: Vec<&'static str>,
     joined: bool,
     next_address: Cell<usize>,
 }
@@ -30,7 +32,8 @@ impl Source {
         let table = |field| if joined && is_address(field) { "address." } else { "" };
         let fields = FIELDS.iter().map(|&(field, _)| (field, format!("{}{field}", table(field)))).collect();
         let (db, url, next_address) = (Db::new(url), url.into(), Cell::new(1));
-        let source = Self { name, db, capture, url, fields, settings: String::new(), joined, next_address };
+        let (settings, key) = (String::new(), vec!["id"]);
+        let source = Self { name, db, capture, url, fields, settings, key, joined, next_address };
         if joined {
             source
                 .db
@@ -66,17 +69,26 @@ impl Source {
 
     /// Puts off scheduled sweeps, so that only the detector can find a change.
     pub fn never_sweep(&mut self) {
-        self.settings += "sweep_every = '1h'\n";
+        if self.capture != "sweep" {
+            self.settings += "sweep_every = '1h'\n";
+        }
+    }
+
+    pub fn user(&self, grants: &str) -> User {
+        User::new(&self.db.url, grants)
     }
 
     /// The source's section of the config; without a capture mode, as a fresh build only reads it.
     pub(super) fn config(&self, entity: &str, live: bool) -> String {
-        let name = self.name;
-        let mut text = format!("\n[sources.{name}]\nentity = '{entity}'\ntable = 'client'\nkey = 'id'\n");
+        let (name, key) = (self.name, &self.key);
+        let mut text = format!("\n[sources.{name}]\nentity = '{entity}'\ntable = 'client'\nkey = {key:?}\n");
         if live {
             text += &format!("url = '{}'\ncapture = '{}'\nbackref = 'golden_id'\n", self.url, self.capture);
             text += if self.capture == "audit" { "audit_column = 'updated_at'\n" } else { "" };
             text += &self.settings;
+            if self.capture == "sweep" && !self.settings.contains("sweep_every") {
+                text += "sweep_every = '500ms'\n";
+            }
         } else {
             text += &format!("url = '{}'\ncapture = 'sweep'\n", self.db.url);
         }
@@ -91,7 +103,9 @@ impl Source {
     pub(super) fn rows(&self) -> Vec<Row> {
         let columns = self.fields.iter().map(|(_, column)| column).join(", ");
         let join = if self.joined { "LEFT JOIN address ON address.id = address_id" } else { "" };
-        self.db.rows(&format!("SELECT client.id, golden_id, {columns} FROM client {join}"))
+        let key = self.key.iter().map(|column| format!("client.{column}")).join(", ");
+        let key = if self.key.len() > 1 { format!("concat_ws('|', {key})") } else { key };
+        self.db.rows(&format!("SELECT {key}, golden_id, {columns} FROM client {join}"))
     }
 
     /// Everything that belongs to the application: all but the back-references.

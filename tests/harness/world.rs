@@ -38,7 +38,7 @@ impl World {
         let dir = TempDir::new().unwrap();
         let own_server = setup.own_server.map(OwnServer::new);
         let server = |kind| match &own_server {
-            Some(own) if setup.own_server == Some(kind) => own.url.clone(),
+            Some(own) if own.kind() == kind => own.url.clone(),
             _ => admin_url(kind),
         };
         let mut databases = vec![];
@@ -189,6 +189,12 @@ impl World {
     pub fn load(&mut self) {
         self.start();
         self.wait();
+    }
+
+    /// How many sweeps the detectors have called for since the services started.
+    pub fn sweeps(&self) -> usize {
+        let calls = |line: &&str| line.contains("a sweep is due") && line.contains("bank");
+        self.services.iter().map(|service| service.log().lines().filter(calls).count()).sum()
     }
 
     /// Waits until a row carries a golden id, and returns it.
