@@ -17,7 +17,10 @@ pub struct Bookmark {
 impl Bookmark {
     /// A bookmark made under another config is worth nothing.
     pub fn resume(stored: &str, source: &TableSource) -> Self {
-        let config = source.fingerprint();
+        Self::under(stored, source.fingerprint())
+    }
+
+    pub fn under(stored: &str, config: u64) -> Self {
         let stored = serde_json::from_str::<Self>(stored).ok().filter(|stored| stored.config == config);
         stored.unwrap_or(Self { config, detector: String::new(), owes_sweep: true, is_loading: true })
     }

@@ -20,7 +20,7 @@ use crate::schedule::{Pace, Schedule};
 use crate::sweep::{Finding, Sweep};
 
 /// How often the store is asked for requests, and for what it has committed.
-const CHECK_EVERY: Duration = Duration::from_millis(200);
+pub const CHECK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Follower<'a> {
     source: &'a TableSource,

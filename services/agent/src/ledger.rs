@@ -6,7 +6,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use foldhash::HashMap;
-use onefold_model::GoldenId;
+use onefold_model::{Fault, GoldenId};
 use tempfile::SpooledTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -30,15 +30,19 @@ impl Entry {
     }
 }
 
+pub fn no_room(cause: io::Error) -> Fault {
+    Fault::outage(cause).at("the folder for temporary files")
+}
+
 pub struct Ledger {
     partitions: Vec<BufWriter<SpooledTempFile>>,
 }
 
 impl Ledger {
-    /// Both ledgers of a comparison must be given the same size: the store's.
-    pub fn new(stored_keys: usize) -> Self {
+    /// Both ledgers of a comparison must be given the same size.
+    pub fn new(keys: usize) -> Self {
         let partition = |_| BufWriter::with_capacity(32 << 10, SpooledTempFile::new(SPILL_PAST));
-        Self { partitions: (0..=stored_keys / KEYS_PER_PARTITION).map(partition).collect() }
+        Self { partitions: (0..=keys / KEYS_PER_PARTITION).map(partition).collect() }
     }
 
     pub fn add(&mut self, key: &str, entry: Entry) -> io::Result<()> {
@@ -51,6 +55,46 @@ impl Ledger {
     }
 }
 
+/// What [`tally`] says of a key.
+pub enum Verdict {
+    /// This found entry is new, or has another hash than the stored one.
+    Changed(Entry),
+    /// The key was found more than once, with different hashes.
+    Repeated {
+        first: Entry,
+        again: Entry,
+    },
+    Missing,
+}
+
+/// Compares hashes alone, for a list that may repeat a key. The first of them counts. Each found
+/// entry's `id` is its row's number.
+pub fn tally(
+    stored: Ledger,
+    found: Ledger,
+    mut report: impl FnMut(&[u8], Verdict) -> io::Result<()>,
+) -> io::Result<()> {
+    for (stored, found) in stored.partitions.into_iter().zip(found.partitions) {
+        let (stored, found) = (contents(stored)?, contents(found)?);
+        let (mut unmatched, mut firsts) = (by_key(&stored)?, HashMap::default());
+        let mut rest = &found[..];
+        while let Some((key, entry)) = next_entry(&mut rest)? {
+            let first: Entry = *firsts.entry(key).or_insert(entry);
+            if first.id != entry.id {
+                if first.hash != entry.hash {
+                    report(key, Verdict::Repeated { first, again: entry })?;
+                }
+            } else if unmatched.remove(key).is_none_or(|stored| stored.hash != entry.hash)
+                && entry.hash != ANY
+            {
+                report(key, Verdict::Changed(entry))?;
+            }
+        }
+        unmatched.into_keys().try_for_each(|key| report(key, Verdict::Missing))?;
+    }
+    Ok(())
+}
+
 /// Calls `differs` with each key that is on one side only, or whose entries disagree.
 pub fn compare(
     stored: Ledger,
@@ -60,13 +104,8 @@ pub fn compare(
     let mut report = |key: &[u8]| differs(String::from_utf8_lossy(key).into_owned());
     let mut key = Vec::new();
     for (stored, found) in stored.partitions.into_iter().zip(found.partitions) {
-        let mut bytes = Vec::new();
-        rewound(stored)?.read_to_end(&mut bytes)?;
-        let (mut rest, mut unmatched) = (&bytes[..], HashMap::default());
-        unmatched.reserve(bytes.len() / (HEADER + 8));
-        while let Some((entry, length)) = header(&mut rest)? {
-            unmatched.insert(rest.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?, entry);
-        }
+        let stored = contents(stored)?;
+        let mut unmatched = by_key(&stored)?;
         let mut found = rewound(found)?;
         while let Some((entry, length)) = header(&mut found)? {
             key.resize(length, 0);
@@ -78,6 +117,26 @@ pub fn compare(
         unmatched.into_keys().try_for_each(&mut report)?;
     }
     Ok(())
+}
+
+fn contents(partition: BufWriter<SpooledTempFile>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    rewound(partition)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn by_key(mut bytes: &[u8]) -> io::Result<HashMap<&[u8], Entry>> {
+    let mut entries = HashMap::default();
+    entries.reserve(bytes.len() / (HEADER + 8));
+    while let Some((key, entry)) = next_entry(&mut bytes)? {
+        entries.insert(key, entry);
+    }
+    Ok(entries)
+}
+
+fn next_entry<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<(&'a [u8], Entry)>> {
+    let Some((entry, length)) = header(bytes)? else { return Ok(None) };
+    Ok(Some((bytes.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?, entry)))
 }
 
 fn rewound(partition: BufWriter<SpooledTempFile>) -> io::Result<impl BufRead> {

@@ -1,9 +1,11 @@
 //! The agent: publishes a legacy store's changes.
 
 mod bookmark;
+mod delivery;
 mod feed;
 mod follower;
 mod ledger;
+mod push;
 mod schedule;
 mod sweep;
 
@@ -21,18 +23,34 @@ use onefold_store::{Lease, Role, Store};
 pub async fn run(source: Source, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     match &source.origin {
         Origin::Table(table) => follow_table(source.with_origin(table.clone()), store, bus).await,
+        Origin::Delivery(delivery) => {
+            let source = &Arc::new(source.with_origin(delivery.clone()));
+            serve(&source.name, &store, |lease, retry| delivery::follow(source, bus.as_ref(), lease, retry))
+                .await
+        }
+        Origin::Push(_) => {
+            serve(&source.name, &store, |lease, retry| push::answer(&source, bus.as_ref(), lease, retry))
+                .await
+        }
     }
 }
 
 async fn follow_table(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     unless_away(Reader::open(&source).await)?;
-    let (source, bus, retry) = (&source, bus.as_ref(), &Retry::default());
-    let attempt = |lease: Lease| async move { Follower::start(source, bus, &lease).await?.run(retry).await };
-    // The lease is kept through an outage of the source or the broker, so that `status` can name it.
-    let serve =
-        store.serve(Role::Agent(&source.name), retry, |lease| retry.forever(move || attempt(lease.clone())));
+    let (source, bus) = (&source, bus.as_ref());
+    let attempt = |lease, retry| async move { Follower::start(source, bus, &lease).await?.run(&retry).await };
     tokio::select! {
-        outcome = serve => outcome,
+        outcome = serve(&source.name, &store, attempt) => outcome,
         never = onefold_legacy::limit_wal(source) => Ok(never),
     }
+}
+
+/// The lease is kept through an outage of the source or the broker, so that `status` can name it.
+async fn serve<F>(source: &str, store: &Store, attempt: impl Fn(Lease, Retry) -> F) -> Result<Infallible>
+where
+    F: Future<Output = Result<Infallible>>,
+{
+    let (retry, attempt) = (&Retry::default(), &attempt);
+    let term = |lease: Lease| retry.forever(move || attempt(lease.clone(), retry.clone()));
+    store.serve(Role::Agent(source), retry, term).await
 }

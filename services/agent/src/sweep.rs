@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::ledger::{self, ANY, Entry, Ledger};
+use crate::ledger::{self, ANY, Entry, Ledger, no_room};
 use crate::schedule::Pace;
 
 const KEYS_AT_ONCE: usize = 10_000;
@@ -105,10 +105,6 @@ async fn sweep(
     let comparing = tokio::task::spawn_blocking(move || report_differences(stored, found, &sender));
     comparing.await.map_err(Fault::outage)?.map_err(no_room)?;
     Ok(cost)
-}
-
-fn no_room(cause: io::Error) -> Fault {
-    Fault::outage(cause).at("the folder for temporary files")
 }
 
 /// Gives the number of the source's stored records.

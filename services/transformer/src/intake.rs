@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use onefold_bus::Delivery;
-use onefold_model::{GoldenId, Grid};
+use onefold_model::{GoldenId, Grid, Micros, Origin, Result};
 use onefold_proto::{ChangeBatch, Message, Rows};
 use onefold_resolve::RecordId;
-use onefold_store::{Parked, Progress, Stage};
+use onefold_store::{Parked, Progress, Session, Stage};
 
 use crate::memory::Memory;
+use crate::push;
 use crate::settings::arrange;
 
 pub struct Intake {
@@ -33,6 +34,11 @@ pub struct Staged {
     pub removed: Vec<(usize, String)>,
     /// The ids that rows were seen to hold.
     pub backrefs: HashMap<RecordId, GoldenId>,
+}
+
+/// The source that a routing key names.
+fn sender(delivery: &Delivery) -> &str {
+    delivery.routing_key.rsplit('.').next().unwrap_or_default()
 }
 
 /// A batch with its rows checked.
@@ -58,6 +64,44 @@ impl Intake {
         }
     }
 
+    /// Stages the rows that applications have pushed, and gives back the agents' messages.
+    pub async fn take_pushed(
+        &mut self,
+        memory: &mut Memory,
+        session: &mut Session,
+        mut deliveries: Vec<Delivery>,
+    ) -> Result<Vec<Delivery>> {
+        let settings = memory.settings.clone();
+        for (place, source) in settings.sources.iter().enumerate() {
+            let Origin::Push(origin) = &source.origin else { continue };
+            let is_pushed =
+                |delivery: &mut Delivery| sender(delivery) == source.name && decode(&delivery.body).is_none();
+            let messages: Vec<Delivery> = deliveries.extract_if(.., is_pushed).collect();
+            if messages.is_empty() {
+                continue;
+            }
+            let source = source.with_origin(origin.clone());
+            let changes = push::newest(&source, &messages, session, &mut self.parked).await?;
+            let names: Vec<String> = source.fields.iter().map(|mapping| mapping.field.clone()).collect();
+            let (places, before) = (settings.places_of(&names), memory.resolver.len() as i64);
+            for change in &changes {
+                match &change.values {
+                    None => self.staged.remove(memory, place, &change.key),
+                    Some(cells) => {
+                        let mut values = vec![None; settings.field_names.len()];
+                        arrange(&mut values, &places, cells.iter().map(Option::as_deref));
+                        self.staged.put(memory, place, &change.key, &values, Some(change.at));
+                    }
+                }
+            }
+            if let Some(progress) = self.progress.get_mut(&source.name) {
+                progress.records += memory.resolver.len() as i64 - before;
+                self.heard_first_load |= !progress.loaded;
+            }
+        }
+        Ok(deliveries)
+    }
+
     pub fn accept(&mut self, memory: &mut Memory, delivery: Delivery) {
         let Some((batch, rows, grid)) = decode(&delivery.body) else { return self.park_message(delivery) };
         // A source that this config lacks is left for a transformer that has it, which will see a gap.
@@ -72,6 +116,12 @@ impl Intake {
             return;
         }
         self.heard_first_load |= !progress.loaded;
+        if !progress.loaded && matches!(memory.settings.sources[source].origin, Origin::Push(_)) {
+            // Rows may have been pushed before there was anywhere to count them.
+            let resolver = &memory.resolver;
+            progress.records =
+                resolver.records().filter(|&id| resolver.record(id).source() == source).count() as i64;
+        }
         let before = memory.resolver.len() as i64;
         self.staged.add(memory, source, &batch, &rows, &grid);
         progress.records += memory.resolver.len() as i64 - before;
@@ -90,11 +140,13 @@ impl Intake {
 
     fn park_message(&mut self, delivery: Delivery) {
         self.parked.push(Parked {
-            source: delivery.routing_key.rsplit('.').next().unwrap_or_default().to_owned(),
+            source: sender(&delivery).to_owned(),
             stage: Stage::Message,
             key: String::new(),
             reason: "the message is not a ChangeBatch".to_owned(),
-            remedy: "Find the program that publishes it to onefold.changes".to_owned(),
+            remedy: "Find the program that publishes it to onefold.changes. JSON rows need a source of that \
+                     name with capture = \"push\""
+                .to_owned(),
             raw: delivery.body.into(),
         });
     }
@@ -102,9 +154,9 @@ impl Intake {
 
 impl Staged {
     fn add(&mut self, memory: &mut Memory, source: usize, batch: &ChangeBatch, rows: &Rows, grid: &Grid) {
-        let Memory { resolver, settings, is_resolved, .. } = memory;
+        let settings = memory.settings.clone();
         for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {
-            self.backrefs.extend(resolver.find(source, key).map(|record| (record, id)));
+            self.backrefs.extend(memory.resolver.find(source, key).map(|record| (record, id)));
         }
         let (places, mut values) = (settings.places_of(&rows.fields), vec![None; settings.field_names.len()]);
         for row in 0..grid.len() {
@@ -115,27 +167,40 @@ impl Staged {
             let stamp = rows.stamps.get(row).copied().filter(|&stamp| stamp != 0);
             let at = match stamp {
                 _ if batch.first_load => stamp.filter(|&stamp| stamp <= batch.seen_at + CLOCK_SKEW),
-                Some(stamp) if resolver.find(source, key).is_none() => Some(stamp.min(batch.seen_at)),
+                Some(stamp) if memory.resolver.find(source, key).is_none() => Some(stamp.min(batch.seen_at)),
                 _ => Some(batch.seen_at),
             };
-            let before = resolver.len();
-            let (record, has_changed) =
-                resolver.put(source, key, &values, at.map(|at| at.min(batch.seen_at)));
-            let is_new = resolver.len() > before;
-            if has_changed || is_new {
-                self.written.entry(record).or_insert(is_new);
-            }
-            if let Some(&id) = rows.backrefs.get(row).filter(|_| *is_resolved) {
+            let record = self.put(memory, source, key, &values, at.map(|at| at.min(batch.seen_at)));
+            if let Some(&id) = rows.backrefs.get(row).filter(|_| memory.is_resolved) {
                 self.backrefs.insert(record, id);
             }
         }
-        for key in &batch.deleted {
-            if let Some(record) = resolver.find(source, key) {
-                self.written.remove(&record);
-                self.backrefs.remove(&record);
-                resolver.remove(source, key);
-                self.removed.push((source, key.clone()));
-            }
+        batch.deleted.iter().for_each(|key| self.remove(memory, source, key));
+    }
+
+    fn put(
+        &mut self,
+        memory: &mut Memory,
+        source: usize,
+        key: &str,
+        values: &[Option<&str>],
+        at: Option<Micros>,
+    ) -> RecordId {
+        let before = memory.resolver.len();
+        let (record, has_changed) = memory.resolver.put(source, key, values, at);
+        let is_new = memory.resolver.len() > before;
+        if has_changed || is_new {
+            self.written.entry(record).or_insert(is_new);
+        }
+        record
+    }
+
+    fn remove(&mut self, memory: &mut Memory, source: usize, key: &str) {
+        if let Some(record) = memory.resolver.find(source, key) {
+            self.written.remove(&record);
+            self.backrefs.remove(&record);
+            memory.resolver.remove(source, key);
+            self.removed.push((source, key.to_owned()));
         }
     }
 }

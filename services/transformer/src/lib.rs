@@ -10,6 +10,7 @@ mod intake;
 mod memory;
 mod messages;
 mod persist;
+mod push;
 mod relay;
 mod settings;
 
@@ -129,6 +130,7 @@ impl Transformer {
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
         let mut intake = Intake::new(before.clone());
+        let deliveries = intake.take_pushed(&mut self.memory, &mut session, deliveries).await?;
         let at = self.memory.next_commit_time();
         let first = session.delta(&self.memory.settings.columns.layout, at);
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use onefold_resolve::clean::Dictionaries;
 
-use crate::{Encoding, Entry, Options, Reader};
+use crate::{Entry, Options, Reader};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -44,7 +44,7 @@ pub fn read_dictionaries(dir: &Path) -> Result<Dictionaries, DictionariesError> 
 
 fn read_list(path: &Path, name: &str, dictionaries: &mut Dictionaries) -> Result<(), Cause> {
     let mut text = String::new();
-    Encoding::default().decode(fs::File::open(path)?).read_to_string(&mut text)?;
+    Options::default().decode(fs::File::open(path)?).read_to_string(&mut text)?;
     Ok(dictionaries.add(name, &text)?)
 }
 

@@ -52,6 +52,12 @@ impl Records for JsonLines {
     }
 }
 
+/// One JSON object's values, named and written as in JSON Lines. `null` is empty.
+pub fn json_cells(json: &[u8]) -> Option<Vec<(String, String)>> {
+    let mut values = Vec::new();
+    flatten(json, "", 0, &mut values).ok().map(|()| values)
+}
+
 fn flatten(
     json: &[u8],
     prefix: &str,

@@ -25,7 +25,9 @@ use std::path::Path;
 pub use dictionaries::{DictionariesError, read_dictionaries};
 pub use error::Error;
 pub use header::loose_name;
-pub use options::{Encoding, FixedColumn, Format, Options};
+pub use json_lines::json_cells;
+pub use onefold_model::{Encoding, FixedColumn, Format};
+pub use options::Options;
 pub use row::{Entry, Malformed, Row};
 
 /// A longer row is taken for damage, such as a quote that never closes.
@@ -63,10 +65,10 @@ impl Reader {
     /// Reads CSV unless `options` state another format. A workbook is held in memory, still compressed.
     pub fn new(mut input: impl Read + Send + 'static, options: &Options) -> Result<Self, Error> {
         let (header, rows) = match options.format.as_ref().unwrap_or(&Format::Delimited) {
-            Format::Delimited => delimited::open(options.encoding.decode(input), options),
-            Format::JsonLines => json_lines::open(options.encoding.decode(input), options),
-            Format::Xml => xml::open(options.encoding.decode(input), options),
-            Format::Fixed(columns) => fixed::open(options.encoding.decode(input), columns),
+            Format::Delimited => delimited::open(options.decode(input), options),
+            Format::JsonLines => json_lines::open(options.decode(input), options),
+            Format::Xml => xml::open(options.decode(input), options),
+            Format::Fixed(columns) => fixed::open(options.decode(input), columns),
             Format::Excel => {
                 let mut bytes = Vec::new();
                 input.read_to_end(&mut bytes)?;

@@ -38,14 +38,8 @@ impl Rows {
 
     /// Gives whether the row was taken. If not, it is among the rejected.
     pub fn push<O>(&mut self, source: &Source<O>, key: &str, values: &[Option<Cow<str>>]) -> bool {
-        if let Some((reason, remedy)) = past_a_limit(key, values) {
-            let start = |text: &str| text.chars().take(200).collect::<String>();
-            let fields = source.fields.iter().zip(values);
-            let raw =
-                fields.map(|(mapping, value)| (mapping.field.clone(), value.as_deref().map(start).into()));
-            let raw = serde_json::Value::Object(raw.collect()).to_string().into_bytes();
-            let key = key[..key.floor_char_boundary(4 * limits::KEY_BYTES)].to_owned();
-            self.rejected.push(Rejected { key, reason, remedy: remedy.to_owned(), raw });
+        if let Some(rejected) = Rejected::if_past_a_limit(source, key, values) {
+            self.rejected.push(rejected);
             return false;
         }
         self.grid.push(Some(key));
@@ -59,14 +53,23 @@ impl Rows {
     }
 }
 
+impl Rejected {
+    pub fn if_past_a_limit<O>(source: &Source<O>, key: &str, values: &[Option<Cow<str>>]) -> Option<Self> {
+        let (reason, remedy) = past_a_limit(key, values)?;
+        let start = |text: &str| text.chars().take(200).collect::<String>();
+        let fields = source.fields.iter().zip(values);
+        let raw = fields.map(|(mapping, value)| (mapping.field.clone(), value.as_deref().map(start).into()));
+        let raw = serde_json::Value::Object(raw.collect()).to_string().into_bytes();
+        let key = key[..key.floor_char_boundary(4 * limits::KEY_BYTES)].to_owned();
+        Some(Self { key, reason, remedy: remedy.to_owned(), raw })
+    }
+}
+
 fn past_a_limit(key: &str, values: &[Option<Cow<str>>]) -> Option<(String, &'static str)> {
     let bytes: usize = values.iter().flatten().map(|value| value.len()).sum();
     if bytes > limits::ROW_BYTES {
         let reason = format!("its mapped values take {bytes} bytes, and the limit is {}", limits::ROW_BYTES);
-        Some((
-            reason,
-            "Shorten the value in the source, or map only its start with { sql = \"substr(...)\" }",
-        ))
+        Some((reason, "Shorten the value in the source, or map only its start with `extract` or `sql`"))
     } else if key.len() > limits::KEY_BYTES {
         let reason = format!("its key takes {} bytes, and the limit is {}", key.len(), limits::KEY_BYTES);
         Some((reason, "Give the row a shorter key"))
@@ -75,6 +78,22 @@ fn past_a_limit(key: &str, values: &[Option<Cow<str>>]) -> Option<(String, &'sta
     } else {
         None
     }
+}
+
+/// Every field's value, from the cells of [`Source::mapped_columns`].
+pub fn values<'a, O>(
+    source: &'a Source<O>,
+    mut cells: impl Iterator<Item = Option<&'a str>>,
+) -> Vec<Option<Cow<'a, str>>> {
+    let field =
+        |mapping: &'a Mapping| value(mapping, &source.nulls, cells.by_ref().take(mapping.inputs.len()));
+    source.fields.iter().map(field).collect()
+}
+
+/// A key from its columns' cells, unless all are blank.
+pub fn key<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> Option<String> {
+    let parts: Vec<&str> = cells.map(|cell| cell.unwrap_or_default().trim()).collect();
+    parts.iter().any(|part| !part.is_empty()).then(|| onefold_model::key::join(&parts).into_owned())
 }
 
 /// One field's value, from its inputs.

@@ -2,8 +2,10 @@
 
 mod config;
 mod database;
+mod delivery;
 mod entity;
 mod fault;
+mod format;
 mod grid;
 pub mod key;
 pub mod limits;
@@ -14,8 +16,10 @@ mod tls;
 pub use config::expand_variables;
 pub use config::{Config, ConfigError};
 pub use database::{Database, SecretUrl};
+pub use delivery::{Delivery, DeliverySource, MaxDeletes, Program, Push, PushSource, Supply};
 pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds};
 pub use fault::{Fault, FaultKind, Result};
+pub use format::{Encoding, FixedColumn, Format};
 pub use grid::{Grid, content_hash};
 pub use names::UnknownName;
 pub use source::{Capture, ColumnRef, Input, Join, Mapping, Origin, Source, Table, TableSource, ValueMap};

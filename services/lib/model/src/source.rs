@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use crate::names::named;
-use crate::{Database, Region};
+use crate::{Database, Delivery, Push, Region};
 
 #[derive(Debug, Clone)]
 pub struct Source<O = Origin> {
@@ -29,6 +29,8 @@ pub type TableSource = Source<Table>;
 #[derive(Debug, Clone)]
 pub enum Origin {
     Table(Table),
+    Delivery(Delivery),
+    Push(Push),
 }
 
 impl<O> Source<O> {
@@ -37,12 +39,21 @@ impl<O> Source<O> {
         let (name, entity, fields, nulls) = (name.clone(), entity.clone(), fields.clone(), nulls.clone());
         Source { name, entity, region: *region, origin, fields, nulls, sweep_every: *sweep_every }
     }
+
+    /// The columns that the fields are made from, in the order of their inputs.
+    pub fn mapped_columns(&self) -> impl Iterator<Item = &String> {
+        self.fields.iter().flat_map(|mapping| &mapping.inputs).filter_map(|input| match input {
+            Input::Column(column) => Some(&column.name),
+            Input::Sql(_) => None,
+        })
+    }
 }
 
 impl Source {
     pub fn as_table(&self) -> Option<TableSource> {
         match &self.origin {
             Origin::Table(table) => Some(self.with_origin(table.clone())),
+            _ => None,
         }
     }
 
@@ -54,6 +65,7 @@ impl Source {
     pub fn make_read_only(&mut self) {
         match &mut self.origin {
             Origin::Table(table) => table.make_read_only(),
+            Origin::Delivery(_) | Origin::Push(_) => {}
         }
     }
 }

@@ -96,6 +96,10 @@ impl<'a> Item<'a> {
         self.value.is_table()
     }
 
+    pub fn is_list(&self) -> bool {
+        self.value.is_array()
+    }
+
     /// A table whose keys the user chooses, in the file's order.
     pub fn entries(&self) -> Parsed<Vec<Item<'a>>> {
         let table = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
@@ -202,6 +206,10 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
+    pub fn entries(&self) -> &[Item<'a>] {
+        &self.entries
+    }
+
     pub fn get(&self, key: &str) -> Option<&Item<'a>> {
         self.entries.iter().find(|entry| entry.key == key)
     }

@@ -1,5 +1,6 @@
 //! `onefold.toml`.
 
+mod deliveries;
 mod document;
 mod entities;
 mod sources;

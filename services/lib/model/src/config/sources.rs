@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::Parsed;
 use super::document::{Item, Section};
+use super::{Parsed, deliveries};
 use crate::{
     Capture, ColumnRef, Database, Entity, Input, Join, Mapping, Origin, Source, Table, ValueMap, limits,
 };
@@ -37,20 +37,23 @@ pub fn parse(root: &Section, entities: &[Entity]) -> Parsed<Vec<Source>> {
     if !(1..=limits::SOURCES).contains(&items.len()) {
         return Err(tables.error(format!("list between 1 and {} sources", limits::SOURCES)));
     }
-    items.iter().map(|item| source(item, entities, &maps)).collect()
+    items.iter().map(|item| source(item, root, entities, &maps)).collect()
 }
 
-fn source(item: &Item, entities: &[Entity], maps: &[Item]) -> Parsed<Source> {
-    let section = item.section(KEYS)?;
+fn source(item: &Item, root: &Section, entities: &[Entity], maps: &[Item]) -> Parsed<Source> {
+    let section = item.section(&[KEYS, deliveries::KEYS].concat())?;
     let entity = section.require("entity", "say which entity its rows are, as in entity = \"client\"")?;
     let entity = &entities[entity.one_of("entity", entities.iter().map(|entity| entity.name.as_str()))?];
-    let table = table(&section)?;
+    let origin = match deliveries::origin(&section, root)? {
+        Some(origin) => origin,
+        None => Origin::Table(table(&section)?),
+    };
     let mappings = section.require("fields", "map each field to a column, as in name = \"full_name\"")?;
     let mut fields = Vec::new();
     for item in mappings.entries()? {
         let what = format!("field of `{}`", entity.name);
         item.find(item.key(), &what, entity.fields.iter().map(|field| field.name.as_str()))?;
-        fields.push(mapping(&item, &table, maps)?);
+        fields.push(mapping(&item, &origin, maps)?);
     }
     if fields.is_empty() {
         return Err(mappings.error("map at least one field, as in name = \"full_name\""));
@@ -61,14 +64,14 @@ fn source(item: &Item, entities: &[Entity], maps: &[Item]) -> Parsed<Source> {
         region: section.map("region", Item::parsed)?.unwrap_or(entity.region),
         nulls: section.map("nulls", Item::texts)?.unwrap_or_default(),
         sweep_every: section.map("sweep_every", Item::duration)?,
-        origin: Origin::Table(table),
+        origin,
         fields,
     })
 }
 
 fn table(section: &Section) -> Parsed<Table> {
     let database =
-        section.require("url", "add one, as in url = \"postgres://USER@HOST/DATABASE\"")?.database()?;
+        section.require("url", "add one, as in url = \"postgres://USER@HOST/DATABASE\", or else `file`, `command` or capture = \"push\"")?.database()?;
     let key = section.require("key", "name the table's primary key, as in key = \"id\"")?;
     let capture = section.require("capture", "choose \"log\", \"trigger\", \"audit\" or \"sweep\"")?;
     let table = Table {
@@ -158,24 +161,32 @@ fn join(item: &Item, section: &Section, from: Option<usize>) -> Parsed<Join> {
     })
 }
 
-fn mapping(item: &Item, table: &Table, maps: &[Item]) -> Parsed<Mapping> {
+fn mapping(item: &Item, origin: &Origin, maps: &[Item]) -> Parsed<Mapping> {
     let field = item.key().to_owned();
     if !item.is_table() {
-        return Ok(Mapping { field, inputs: columns(item, table)?, extract: None, map: None });
+        return Ok(Mapping { field, inputs: columns(item, origin)?, extract: None, map: None });
     }
     let section = item.section(&["column", "sql", "extract", "map"])?;
     let inputs = match (section.get("column"), section.get("sql")) {
-        (Some(column), None) => columns(column, table)?,
-        (None, Some(sql)) => vec![Input::Sql(sql.text()?)],
+        (Some(column), None) => columns(column, origin)?,
+        (None, Some(sql)) if matches!(origin, Origin::Table(_)) => vec![Input::Sql(sql.text()?)],
+        (None, Some(sql)) => {
+            return Err(sql.error("only a database can run SQL; use `column`, with `extract` or `map`"));
+        }
         _ => return Err(item.error("give either `column` or `sql`")),
     };
     let map = section.map("map", |name| value_map(&maps[name.one_of("map", maps.iter().map(Item::key))?]))?;
     Ok(Mapping { field, inputs, extract: section.map("extract", Item::parsed::<Regex>)?, map })
 }
 
-fn columns(item: &Item, table: &Table) -> Parsed<Vec<Input>> {
+fn columns(item: &Item, origin: &Origin) -> Parsed<Vec<Input>> {
     let mut inputs = Vec::new();
     for text in item.texts()? {
+        let Origin::Table(table) = origin else {
+            deliveries::check_column(item, &text, origin)?;
+            inputs.push(Input::Column(ColumnRef { join: None, name: text }));
+            continue;
+        };
         let joined = text.split_once('.').and_then(|(join, name)| {
             let join = table.joins.iter().position(|known| known.name == join)?;
             Some(ColumnRef { join: Some(join), name: name.to_owned() })

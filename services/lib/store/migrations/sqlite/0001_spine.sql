@@ -61,3 +61,12 @@ CREATE TABLE onefold_parked (
     last_at  BIGINT NOT NULL,
     UNIQUE (source, stage, digest)
 );
+
+-- The newest version of each pushed row, deleted ones too, so that a late message changes nothing.
+CREATE TABLE onefold_pushed (
+    source  TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    digest  BIGINT NOT NULL,
+    PRIMARY KEY (source, key)
+) WITHOUT ROWID;
