@@ -21,6 +21,7 @@ mod parked;
 mod pgoutput;
 mod polling;
 mod push;
+mod side_table;
 mod tables;
 mod triggers;
 mod values;

@@ -70,10 +70,10 @@ fn a_wrong_audit_column_is_named(world: World) {
 }
 
 /// An account that lasts for one test.
-struct Account<'a>(&'a Db, String);
+pub struct Account<'a>(&'a Db, pub String);
 
 impl<'a> Account<'a> {
-    fn new(db: &'a Db) -> Self {
+    pub fn new(db: &'a Db) -> Self {
         let name = unique_name();
         let password = if db.dialect == Dialect::MySql { "IDENTIFIED BY" } else { "PASSWORD" };
         db.run(&format!("CREATE USER {name} {password} 'right-secret'"));

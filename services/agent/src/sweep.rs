@@ -73,7 +73,7 @@ async fn sweep(
     let records = wait_for_commit(&mut store, source, after).await?;
     // Ids that are still on their way would all look wrong, and be sent a second time.
     let checks_ids =
-        source.origin.backref.is_some() && (write_back_ends(&mut store, source).await? || pace == Pace::Full);
+        source.origin.takes_backrefs() && (write_back_ends(&mut store, source).await? || pace == Pace::Full);
 
     let start = Instant::now();
     let (mut stored, mut found) = (Ledger::new(records), Ledger::new(records));
@@ -99,6 +99,11 @@ async fn sweep(
             tokio::time::sleep(start.elapsed()).await;
         }
         start = Instant::now();
+    }
+    while checks_ids && let Some(keys) = reader.strays(&mut scan).await? {
+        if !keys.is_empty() {
+            let _ = sender.send(Ok(Finding::Keys(keys))).await;
+        }
     }
     let _ = sender.send(Ok(Finding::Reader(Box::new(reader)))).await;
     let sender = sender.clone();

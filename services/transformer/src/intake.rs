@@ -32,6 +32,8 @@ pub struct Staged {
     pub written: HashMap<RecordId, bool>,
     /// Keys that were deleted, though some may have come back.
     pub removed: Vec<(usize, String)>,
+    /// Keys that have no row, and may have an entry in a side table.
+    pub unlinked: Vec<(usize, String)>,
     /// The ids that rows were seen to hold.
     pub backrefs: HashMap<RecordId, GoldenId>,
 }
@@ -174,6 +176,9 @@ impl Staged {
             if let Some(&id) = rows.backrefs.get(row).filter(|_| memory.is_resolved) {
                 self.backrefs.insert(record, id);
             }
+        }
+        if settings.sources[source].has_link_table() {
+            self.unlinked.extend(batch.deleted.iter().map(|key| (source, key.clone())));
         }
         batch.deleted.iter().for_each(|key| self.remove(memory, source, key));
     }

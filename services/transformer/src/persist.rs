@@ -113,6 +113,12 @@ impl Output<'_> {
     }
 
     fn removals(&mut self, resolver: &Resolver, staged: &Staged) {
+        for (source, key) in
+            staged.unlinked.iter().filter(|(source, key)| resolver.find(*source, key).is_none())
+        {
+            self.messages.backref(*source, key, 0);
+            self.pause();
+        }
         for (source, key) in &staged.removed {
             let name = &self.sources[*source];
             self.delta.remove_record(name, key);

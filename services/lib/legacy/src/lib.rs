@@ -6,6 +6,7 @@
 mod audit;
 mod detach;
 mod detect;
+mod links;
 pub mod mapping;
 mod mysql;
 mod pgoutput;

@@ -192,8 +192,10 @@ fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec<Col
 
 fn backref(dialect: &dyn Dialect, shape: &Shape, name: &str) -> Result<Column> {
     let add = format!("ALTER TABLE {} ADD COLUMN {} BIGINT", dialect.table(shape), dialect.quote(name));
-    let column =
-        shape.column(name, "backref").map_err(|fault| fault.advise(format!("To add it, run: {add}")))?;
+    let remedy = format!(
+        "Where none can be added, write backref = {{ table = \"onefold_links\" }}. To add it, run: {add}"
+    );
+    let column = shape.column(name, "backref").map_err(|fault| fault.advise(remedy))?;
     if matches!(column.class, Class::Date | Class::LocalTime | Class::Instant | Class::Binary) {
         let found = &column.sql_type;
         return Err(Fault::setup(format!(

@@ -5,10 +5,12 @@
 
 use std::borrow::Cow;
 
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use onefold_model::{Fault, Grid, Result, TableSource, key};
 
+use crate::links::Links;
 use crate::mapping::{self, Rejected, Rows};
 use crate::plan::Plan;
 use crate::predicate::{self, keys_per_statement};
@@ -25,6 +27,8 @@ pub struct Reader {
     source: TableSource,
     server: Box<dyn Server>,
     plan: Plan,
+    /// The side table, once it exists.
+    links: Option<Links>,
     zone: TimeZone,
     /// The statement around its condition.
     select: (String, String),
@@ -36,6 +40,10 @@ pub struct Reader {
 pub struct Scan {
     after: Option<Vec<String>>,
     is_done: bool,
+    /// How many rows had an entry in the side table.
+    linked: usize,
+    /// The last of that table's keys that was checked for a row.
+    last_entry: Option<String>,
 }
 
 impl Reader {
@@ -47,9 +55,9 @@ impl Reader {
             Some(zone) => zone.clone(),
             None => server.zone().await?,
         };
-        let select = select(&plan);
+        let (select, links) = (select(&plan), Links::find(server.as_mut(), source).await?);
         let mut reader =
-            Self { source: source.clone(), server, plan, zone, select, page_rows: FIRST_PAGE_ROWS };
+            Self { source: source.clone(), server, plan, links, zone, select, page_rows: FIRST_PAGE_ROWS };
         let remedy =
             "Check the source's `where` and `sql` settings, and this user's right to read its tables";
         reader.select("1 = 0").await.map_err(|fault| fault.advise(remedy))?;
@@ -95,11 +103,32 @@ impl Reader {
         scan.after = self.page_end(&range.join(" AND ")).await?;
         range.extend(scan.after.iter().map(|end| predicate::beyond(dialect, &names, "<=", end)));
         let mut page = self.select(&range.join(" AND ")).await?;
+        scan.linked += page.iter().flat_map(|rows| &rows.backrefs).filter(|&&id| id != 0).count();
         if scan.after.is_none() {
             scan.is_done = true;
             page.extend(self.keyless().await?);
         }
         Ok(Some(page))
+    }
+
+    /// After a scan: the next few keys that have an entry in the side table but no row. `None` at the end.
+    pub async fn strays(&mut self, scan: &mut Scan) -> Result<Option<Vec<String>>> {
+        let (Some(links), server) = (&self.links, self.server.as_mut()) else { return Ok(None) };
+        if scan.last_entry.is_none() && links.count(server).await? == scan.linked {
+            return Ok(None);
+        }
+        let keys = links.keys_after(server, scan.last_entry.as_deref()).await?;
+        if keys.last().is_none_or(|last| scan.last_entry.as_ref() == Some(last)) {
+            return Ok(None);
+        }
+        scan.last_entry = keys.last().cloned();
+        let mut strays = Vec::new();
+        for keys in keys.chunks(self.keys_at_once()) {
+            let batches = self.read(keys).await?;
+            let found: HashSet<&str> = batches.iter().flat_map(Rows::keys).collect();
+            strays.extend(keys.iter().filter(|key| !found.contains(key.as_str())).cloned());
+        }
+        Ok(Some(strays))
     }
 
     async fn page_end(&mut self, range: &str) -> Result<Option<Vec<String>>> {
@@ -154,7 +183,27 @@ impl Reader {
         if let Some(row_bytes) = grid.bytes().checked_div(grid.len()) {
             self.page_rows = (PAGE_BYTES / row_bytes).clamp(8, PAGE_ROWS).min(self.page_rows * 8);
         }
-        Ok(self.mapped(&grid))
+        let mut batches = self.mapped(&grid);
+        if self.source.origin.link_table.is_some() {
+            self.look_up_links(&mut batches).await?;
+        }
+        Ok(batches)
+    }
+
+    /// Until the subscriber has made the side table, no row has an id.
+    async fn look_up_links(&mut self, batches: &mut [Rows]) -> Result<()> {
+        if self.links.is_none() {
+            self.links = Links::find(self.server.as_mut(), &self.source).await?;
+        }
+        for rows in batches {
+            let keys: Vec<&str> = rows.keys().take(rows.grid.len()).collect();
+            let ids = match &self.links {
+                Some(links) => links.read(self.server.as_mut(), &keys).await?,
+                None => HashMap::default(),
+            };
+            rows.backrefs = keys.iter().map(|&key| ids.get(key).copied().unwrap_or(0)).collect();
+        }
+        Ok(())
     }
 
     fn mapped(&self, grid: &Grid) -> Vec<Rows> {

@@ -1,10 +1,11 @@
-//! Writes golden ids into a source's back-reference column, and gives way to its applications.
+//! Writes golden ids into a source's back-reference column or side table, and gives way to its applications.
 
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use onefold_model::{Fault, FaultKind, GoldenId, Result, TableSource};
 
+use crate::links::{ENTRIES_PER_STATEMENT, Links};
 use crate::plan::Plan;
 use crate::predicate::{self, keys_per_statement};
 use crate::reader::key_at;
@@ -23,6 +24,7 @@ pub struct Writer {
     server: Box<dyn Server>,
     plan: Plan,
     planned_at: Instant,
+    links: Option<Links>,
 }
 
 #[derive(Default)]
@@ -37,20 +39,24 @@ impl Writer {
     pub async fn open(source: &TableSource) -> Result<Self> {
         let mut server = server::connect(source, Access::Write).await?;
         let plan = Plan::make(server.as_mut(), source).await?;
+        let (source, planned_at) = (source.clone(), Instant::now());
+        if let Some(name) = &source.origin.link_table {
+            let links = Some(Links::provide(server.as_mut(), &source, name).await?);
+            return Ok(Self { source, server, plan, planned_at, links });
+        }
         let nobody =
             Assignment { key: vec!["NULL".to_owned(); plan.main().key.len()], id: "NULL".to_owned() };
         let stamping = plan.main().shape.columns.iter().filter(|column| column.stamps_updates);
         let columns: Vec<&str> =
             plan.backref.iter().chain(stamping).map(|column| column.name.as_str()).collect();
         let grant = format!("Run: GRANT UPDATE ({}) ON {} TO <user>", columns.join(", "), source.origin.name);
-        let mut writer = Self { source: source.clone(), server, plan, planned_at: Instant::now() };
-        match writer.attempt(&[nobody]).await {
+        match server.write(&plan, &[nobody]).await {
             Err(fault) if fault.kind != FaultKind::Busy => Err(fault.advise(grant)),
-            _ => Ok(writer),
+            _ => Ok(Self { source, server, plan, planned_at, links: None }),
         }
     }
 
-    /// A row that is gone, or right already, is left alone.
+    /// A row that is gone, or right already, is left alone. The id 0 says that the row has gone.
     pub async fn write(&mut self, mut writes: Vec<Write>) -> Result<Unwritten> {
         if self.planned_at.elapsed() > PLAN_LASTS {
             self.plan = Plan::make(self.server.as_mut(), &self.source).await?;
@@ -58,7 +64,10 @@ impl Writer {
         }
         writes.sort_unstable_by(|(a, _), (b, _)| onefold_model::key::order(a, b));
         let mut unwritten = Unwritten::default();
-        let size = ROWS_PER_TRANSACTION.min(keys_per_statement(self.plan.main().key.len()));
+        let size = match self.links {
+            Some(_) => ENTRIES_PER_STATEMENT,
+            None => ROWS_PER_TRANSACTION.min(keys_per_statement(self.plan.main().key.len())),
+        };
         for chunk in writes.chunks(size) {
             let locked = self.write_around_refusals(chunk, &mut unwritten).await?;
             if !locked.is_empty() {
@@ -80,7 +89,7 @@ impl Writer {
     ) -> Result<Vec<Write>> {
         let (mut waiting, mut locked) = (vec![writes], Vec::new());
         while let Some(writes) = waiting.pop() {
-            let Err(fault) = self.attempt(&self.assignments(writes)).await else { continue };
+            let Err(fault) = self.attempt(writes).await else { continue };
             match (fault.kind, writes) {
                 (FaultKind::Busy, _) => locked.extend_from_slice(writes),
                 (FaultKind::Refused, [only]) => unwritten.refused.push((only.clone(), fault)),
@@ -91,14 +100,18 @@ impl Writer {
         Ok(locked)
     }
 
-    async fn attempt(&mut self, rows: &[Assignment]) -> Result<()> {
-        if rows.is_empty() { Ok(()) } else { self.server.write(&self.plan, rows).await }
+    async fn attempt(&mut self, writes: &[Write]) -> Result<()> {
+        if let Some(links) = &self.links {
+            return links.write(self.server.as_mut(), writes).await;
+        }
+        let rows = self.assignments(writes);
+        if rows.is_empty() { Ok(()) } else { self.server.write(&self.plan, &rows).await }
     }
 
     fn assignments(&self, writes: &[Write]) -> Vec<Assignment> {
         let (dialect, key) = (self.plan.dialect, &self.plan.main().key);
         let mut rows = Vec::with_capacity(writes.len());
-        for (text, id) in writes {
+        for (text, id) in writes.iter().filter(|(_, id)| *id != 0) {
             let literal = |column| dialect.literals(column, itoa::Buffer::new().format(*id)).pop();
             let Some(id) = self.plan.backref.as_ref().and_then(literal) else { continue };
             rows.extend(
@@ -113,7 +126,8 @@ impl Writer {
     /// Which of these rows nobody holds. None, if the database cannot say.
     async fn free_keys(&mut self, writes: &[Write]) -> Result<HashSet<String>> {
         let plan = &self.plan;
-        let Some(skip_locked) = plan.dialect.skip_locked() else { return Ok(HashSet::default()) };
+        let skip_locked = plan.dialect.skip_locked().filter(|_| self.links.is_none());
+        let Some(skip_locked) = skip_locked else { return Ok(HashSet::default()) };
         let keys = self.assignments(writes).into_iter().map(|row| row.key);
         let among = predicate::among(&plan.names(0, &plan.main().key), keys);
         let sql = format!(

@@ -58,7 +58,11 @@ impl Source {
     }
 
     pub fn takes_backrefs(&self) -> bool {
-        matches!(&self.origin, Origin::Table(table) if table.backref.is_some())
+        matches!(&self.origin, Origin::Table(table) if table.takes_backrefs())
+    }
+
+    pub fn has_link_table(&self) -> bool {
+        matches!(&self.origin, Origin::Table(table) if table.link_table.is_some())
     }
 
     /// For a rehearsal: whatever would write to the source is turned off.
@@ -74,7 +78,8 @@ impl TableSource {
     /// Changes whenever the same database would be read differently, so that a sweep is due.
     pub fn fingerprint(&self) -> u64 {
         let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.origin;
-        let reading = (database, name, key, capture, audit_column, backref, filter, joins);
+        let reading =
+            (database, name, key, capture, audit_column, backref, &self.origin.link_table, filter, joins);
         xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{:?}{:?}", self.fields, self.nulls).as_bytes())
     }
 }
@@ -94,6 +99,8 @@ pub struct Table {
     pub max_wal: Option<u64>,
     /// The column that receives the golden id.
     pub backref: Option<String>,
+    /// The side table that receives it instead.
+    pub link_table: Option<String>,
     /// A SQL condition. A row that leaves it is deleted.
     pub filter: Option<String>,
     /// Each comes after the join that it starts from.
@@ -103,11 +110,15 @@ pub struct Table {
 impl Table {
     /// Sweeps stand in for a capture mode that needs a slot or triggers.
     fn make_read_only(&mut self) {
-        (self.backref, self.max_wal) = (None, None);
+        (self.backref, self.link_table, self.max_wal) = (None, None, None);
         if let (Capture::Trigger, _) | (Capture::Log, Database::Postgres(_)) = (self.capture, &self.database)
         {
             self.capture = Capture::Sweep;
         }
+    }
+
+    pub fn takes_backrefs(&self) -> bool {
+        self.backref.is_some() || self.link_table.is_some()
     }
 }
 

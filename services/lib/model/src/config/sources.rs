@@ -82,7 +82,8 @@ fn table(section: &Section) -> Parsed<Table> {
         timezone: section.map("timezone", timezone)?,
         poll_every: section.map("poll_every", Item::duration)?.unwrap_or(Duration::from_millis(500)),
         max_wal: section.map("max_wal", size)?.or(Some(8 << 30)),
-        backref: section.map("backref", Item::text)?,
+        backref: section.get("backref").filter(|item| !item.is_table()).map(Item::text).transpose()?,
+        link_table: section.get("backref").filter(|item| item.is_table()).map(link_table).transpose()?,
         filter: section.map("where", Item::text)?,
         joins: joins(section.map("joins", Item::entries)?.unwrap_or_default())?,
         database,
@@ -116,6 +117,10 @@ fn size(item: &Item) -> Parsed<u64> {
         |(unit, size): (&str, u64)| text.strip_suffix(unit)?.trim().parse::<u64>().ok()?.checked_mul(size);
     let bytes = [("MB", 1 << 20), ("GB", 1 << 30)].into_iter().find_map(bytes).filter(|&bytes| bytes > 0);
     bytes.ok_or_else(|| item.error("write a size, as in \"500MB\" or \"8GB\""))
+}
+
+fn link_table(item: &Item) -> Parsed<String> {
+    item.section(&["table"])?.require("table", "add one, as in table = \"onefold_links\"")?.text()
 }
 
 fn timezone(item: &Item) -> Parsed<TimeZone> {
