@@ -27,6 +27,10 @@ pub struct Cli {
 pub enum Command {
     /// Consolidate a sample bank and mortgage lender, with no server
     Demo(onefold_demo::DemoArgs),
+    /// Read the databases, and write a first onefold.toml
+    Init(onefold_setup::InitArgs),
+    /// Check the config against every server, and list each fault with what mends it
+    Doctor(onefold_setup::DoctorArgs),
     /// Run all services in one process
     Run {
         /// Catch up, write back, and exit

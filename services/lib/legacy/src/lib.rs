@@ -6,6 +6,7 @@
 mod audit;
 mod detach;
 mod detect;
+pub mod inspect;
 mod links;
 pub mod mapping;
 mod mysql;

@@ -155,13 +155,13 @@ impl Plan {
     }
 }
 
-fn qualifies(sql: &str, alias: &str) -> bool {
+pub fn qualifies(sql: &str, alias: &str) -> bool {
     let (sql, alias) = (sql.to_lowercase().replace(['"', '`'], ""), alias.to_lowercase() + ".");
     let starts_a_word = |at: usize| !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
     sql.match_indices(&alias).any(|(at, _)| starts_a_word(at))
 }
 
-async fn describe(server: &mut dyn Server, table: &str) -> Result<Shape> {
+pub async fn describe(server: &mut dyn Server, table: &str) -> Result<Shape> {
     match server.describe(table).await? {
         Some(shape) if !shape.columns.is_empty() => Ok(shape),
         Some(_) => Err(Fault::setup(format!(
@@ -175,7 +175,7 @@ async fn describe(server: &mut dyn Server, table: &str) -> Result<Shape> {
     }
 }
 
-fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec<Column>> {
+pub fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec<Column>> {
     let key: Vec<Column> = names.iter().map(|name| shape.column(name, "key")).try_collect()?;
     if shape.is_unique_on(&key) {
         return Ok(key);
@@ -190,7 +190,7 @@ fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec<Col
     )))
 }
 
-fn backref(dialect: &dyn Dialect, shape: &Shape, name: &str) -> Result<Column> {
+pub fn backref(dialect: &dyn Dialect, shape: &Shape, name: &str) -> Result<Column> {
     let add = format!("ALTER TABLE {} ADD COLUMN {} BIGINT", dialect.table(shape), dialect.quote(name));
     let remedy = format!(
         "Where none can be added, write backref = {{ table = \"onefold_links\" }}. To add it, run: {add}"

@@ -15,3 +15,12 @@ pub use values::{Param, Row};
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// Whether this user is barred from writing a SQLite file. It asks the system, and writes nothing.
+pub fn is_write_protected(file: &std::path::Path) -> bool {
+    // The journal is made in the folder.
+    let is_barred = |path: &std::path::Path| {
+        path.exists() && rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err()
+    };
+    is_barred(file) || file.parent().is_some_and(is_barred)
+}

@@ -1,0 +1,243 @@
+//! Checks one source against its database, and goes on past each fault.
+//!
+//! The services stop at the first fault. So each name is checked alone here, with their checks, and
+//! their reader is then opened on what is left.
+
+use itertools::Itertools;
+use onefold_model::{Capture, Fault, FaultKind, Input, Mapping, Result, TableSource};
+
+use super::{Catalog, capture};
+use crate::plan::{self, Plan};
+use crate::reader::Reader;
+use crate::shape::{Column, Shape};
+
+#[derive(Default)]
+pub struct Review {
+    pub faults: Vec<Fault>,
+    /// Where a guarantee is weaker.
+    pub warnings: Vec<String>,
+}
+
+impl Review {
+    /// Notes a mistake in the set-up. Any other fault ends the review.
+    pub(super) fn note<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(fault) if matches!(fault.kind, FaultKind::Setup | FaultKind::Refused) => {
+                self.faults.push(fault);
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub(super) fn fault(&mut self, message: impl std::fmt::Display) {
+        self.faults.push(Fault::setup(message));
+    }
+
+    fn column(&mut self, shape: Option<&Shape>, name: &str, setting: &str) -> Option<Column> {
+        shape?.column(name, setting).map_err(|fault| self.faults.push(fault)).ok()
+    }
+}
+
+pub async fn review(source: &TableSource) -> Review {
+    let (mut review, mut account) = (Review::default(), String::new());
+    let outcome = async {
+        let mut catalog = Catalog::open(&source.origin.database).await?;
+        account = catalog.account().await?;
+        Reviewer { catalog, source, review: &mut review, shapes: Vec::new() }.run().await
+    };
+    let failure = outcome.await.err();
+    let named = |text: &str| text.replace("<user>", &account);
+    let faults = review.faults.iter().chain(&failure).unique_by(|fault| fault.message());
+    Review {
+        faults: faults.map(|fault| Fault::new(fault.kind, named(fault.message()))).collect(),
+        warnings: review.warnings.iter().unique().map(|warning| named(warning)).collect(),
+    }
+}
+
+/// Only what the source's capture mode needs.
+pub async fn review_capture(catalog: &mut Catalog, source: &TableSource) -> Result<Review> {
+    let mut review = Review::default();
+    let plan = review.note(Plan::make(catalog.server.as_mut(), source).await)?;
+    capture::check(catalog, source, plan.as_ref(), &mut review).await?;
+    Ok(review)
+}
+
+struct Reviewer<'a> {
+    catalog: Catalog,
+    source: &'a TableSource,
+    review: &'a mut Review,
+    /// The source's table, then each join's. `None` for one that is missing.
+    shapes: Vec<Option<Shape>>,
+}
+
+impl Reviewer<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let table = &self.source.origin;
+        for name in [&table.name].into_iter().chain(table.joins.iter().map(|join| &join.table)) {
+            let shape = plan::describe(self.catalog.server.as_mut(), name).await;
+            self.shapes.push(self.review.note(shape)?);
+        }
+        let mut sound = self.source.clone();
+        sound.origin.backref = None;
+        let has_key = self.key(&mut sound)?;
+        self.audit(&mut sound).await?;
+        let has_joins = self.joins().await?;
+        self.fields();
+        self.backref().await?;
+        if !has_joins {
+            sound.origin.joins.clear();
+        }
+        sound.fields.clear();
+        let mut plan = None;
+        if has_key {
+            self.statements(&sound, has_joins).await?;
+            plan = self.review.note(Plan::make(self.catalog.server.as_mut(), &sound).await)?;
+        }
+        capture::check(&mut self.catalog, &sound, plan.as_ref(), self.review).await
+    }
+
+    /// The table's own key stands in for a wrong one, so that the checks can go on.
+    fn key(&mut self, sound: &mut TableSource) -> Result<bool> {
+        let (Some(shape), names) = (&self.shapes[0], &self.source.origin.key) else { return Ok(false) };
+        let found = names.iter().filter_map(|name| self.review.column(Some(shape), name, "key")).count();
+        let dialect = self.catalog.server.dialect();
+        if found == names.len() && self.review.note(plan::key(dialect, shape, names))?.is_some() {
+            return Ok(true);
+        }
+        sound.origin.key = shape.unique.first().cloned().unwrap_or_default();
+        Ok(!sound.origin.key.is_empty())
+    }
+
+    async fn audit(&mut self, sound: &mut TableSource) -> Result<()> {
+        let Some(name) = &self.source.origin.audit_column else { return Ok(()) };
+        match self.review.column(self.shapes[0].as_ref(), name, "audit_column") {
+            None => sound.origin.audit_column = None,
+            Some(column) if sound.origin.capture == Capture::Audit => {
+                self.wants_index(0, &[column], "each poll").await?;
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn joins(&mut self) -> Result<bool> {
+        let before = self.review.faults.len();
+        let capture = self.source.origin.capture;
+        for (at, join) in (1..).zip(&self.source.origin.joins) {
+            let parent = join.from.map_or(0, |from| from + 1);
+            let mut column = |table: usize, name: &str, key: &str| {
+                self.review.column(self.shapes[table].as_ref(), name, &format!("joins.{}.{key}", join.name))
+            };
+            let there = join.on.iter().filter_map(|(name, _)| column(parent, name, "on")).collect_vec();
+            let here = join.on.iter().filter_map(|(_, name)| column(at, name, "on")).collect_vec();
+            join.latest.as_ref().and_then(|name| column(at, name, "latest"));
+            let stamp = join.audit_column.as_ref().and_then(|name| column(at, name, "audit_column"));
+            let inherited =
+                || self.shapes[at].as_ref()?.column(self.source.origin.audit_column.as_ref()?, "").ok();
+            let stamp = stamp.or_else(inherited).filter(|_| capture == Capture::Audit);
+            self.wants_index(at, &here, "each read of a row").await?;
+            if stamp.is_some() || !matches!(capture, Capture::Audit | Capture::Sweep) {
+                self.wants_index(parent, &there, &format!("each change in `{}`", join.table)).await?;
+            }
+            self.wants_index(at, stamp.as_slice(), "each poll").await?;
+        }
+        Ok(self.review.faults.len() == before && self.shapes.iter().all(Option::is_some))
+    }
+
+    fn fields(&mut self) {
+        for mapping in &self.source.fields {
+            for input in &mapping.inputs {
+                if let Input::Column(named) = input {
+                    let shape = self.shapes[named.join.map_or(0, |join| join + 1)].as_ref();
+                    self.review.column(shape, &named.name, &format!("fields.{}", mapping.field));
+                }
+            }
+        }
+    }
+
+    /// Has the server judge each piece of SQL alone. With a broken join, only what cannot name it.
+    async fn statements(&mut self, sound: &TableSource, has_joins: bool) -> Result<()> {
+        let mut bare = sound.clone();
+        bare.origin.filter = None;
+        bare.origin.joins.iter_mut().for_each(|join| join.filter = None);
+        if self.review.note(Reader::open(&bare).await)?.is_none() {
+            return Ok(());
+        }
+        let joins = &self.source.origin.joins;
+        let can_try = |sql: &str| has_joins || !joins.iter().any(|join| plan::qualifies(sql, &join.name));
+        let mut trials = Vec::new();
+        let mut trial = |setting: String, change: &dyn Fn(&mut TableSource)| {
+            let mut source = bare.clone();
+            change(&mut source);
+            trials.push((setting, source));
+        };
+        if sound.origin.filter.as_deref().is_some_and(can_try) {
+            trial("where".to_owned(), &|source| source.origin.filter = sound.origin.filter.clone());
+        }
+        for (at, join) in sound.origin.joins.iter().enumerate().filter(|(_, join)| join.filter.is_some()) {
+            trial(format!("joins.{}.where", join.name), &|source| source.origin.joins[at] = join.clone());
+        }
+        let is_sql = |mapping: &&Mapping| matches!(&mapping.inputs[..], [Input::Sql(sql)] if can_try(sql));
+        for mapping in self.source.fields.iter().filter(is_sql) {
+            trial(format!("fields.{}", mapping.field), &|source| source.fields = vec![mapping.clone()]);
+        }
+        for (setting, source) in trials {
+            let named = |fault: Fault| Fault::new(fault.kind, format!("`{setting}`: {}", fault.message()));
+            self.review.note(Reader::open(&source).await.map_err(named))?;
+        }
+        Ok(())
+    }
+
+    async fn backref(&mut self) -> Result<()> {
+        let Some(name) = &self.source.origin.backref else { return Ok(()) };
+        if self.catalog.is_read_only().await? {
+            self.review.fault(
+                "it is read-only, so no golden id can be written. Remove `backref`, or use the primary",
+            );
+        }
+        let Some(shape) = &self.shapes[0] else { return Ok(()) };
+        let column = self.review.note(plan::backref(self.catalog.server.dialect(), shape, name))?;
+        let mut denied = Vec::new();
+        for column in column.iter().chain(shape.columns.iter().filter(|column| column.stamps_updates)) {
+            if !self.catalog.may_update(shape, column).await? {
+                denied.push(self.catalog.quote(&column.name));
+            }
+        }
+        if !denied.is_empty() {
+            let (columns, table) = (denied.join(", "), self.catalog.table(shape));
+            self.review.fault(format!(
+                "this user may not write golden ids. Run: GRANT UPDATE ({columns}) ON {table} TO <user>"
+            ));
+        }
+        let Some(column) = column else { return Ok(()) };
+        if shape.is_unique_on(std::slice::from_ref(&column)) {
+            self.review.fault(format!(
+                "`{name}` is unique, but duplicates share a golden id. Drop its unique index"
+            ));
+        }
+        if self.catalog.is_visible(shape, &column).await? {
+            self.review.warnings.push(format!(
+                "`{}.{name}` is visible to applications, so an INSERT that lists no columns must count it",
+                shape.name
+            ));
+        }
+        Ok(())
+    }
+
+    async fn wants_index(&mut self, table: usize, columns: &[Column], reader: &str) -> Result<()> {
+        let (Some(shape), Some(first)) = (&self.shapes[table], columns.first()) else { return Ok(()) };
+        let indexed = self.catalog.indexed(shape).await?;
+        if !columns.iter().any(|column| indexed.contains(&column.name)) {
+            let index = self.catalog.quote(&format!("{}_{}", shape.name, first.name));
+            let list = columns.iter().map(|column| self.catalog.quote(&column.name)).join(", ");
+            self.review.warnings.push(format!(
+                "`{}.{}` has no index, so {reader} scans the table. Run: CREATE INDEX {index} ON {} ({list})",
+                shape.name,
+                first.name,
+                self.catalog.table(shape)
+            ));
+        }
+        Ok(())
+    }
+}

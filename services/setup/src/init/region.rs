@@ -1,0 +1,59 @@
+//! Judges which country's way of writing a source follows.
+
+use itertools::Itertools;
+use onefold_model::{FieldType, Region};
+use onefold_resolve::clean::{Cleaner, Dictionaries};
+
+use super::columns;
+use super::schema::Party;
+
+const VALUES: usize = 60;
+
+/// Each region's calling code, whether its national numbers start with 0, and its mail domain.
+const REGIONS: [(Region, &str, bool, &str); 7] = [
+    (Region::Cz, "+420", false, ".cz"),
+    (Region::Sk, "+421", true, ".sk"),
+    (Region::Fi, "+358", true, ".fi"),
+    (Region::De, "+49", true, ".de"),
+    (Region::Gb, "+44", true, ".uk"),
+    (Region::Us, "+1", false, ".us"),
+    (Region::Au, "+61", true, ".au"),
+];
+
+/// Neutral unless one region stands out, since a wrong one would reject good values.
+pub fn judge(party: &Party) -> Region {
+    let typed = columns::typed(party, Region::Neutral).matched;
+    let score = |&(region, code, has_zero, domain): &(Region, &str, bool, &str)| {
+        let cleaner = Cleaner::new(region, &Dictionaries::default());
+        let weight = |kind, raw: &str| match kind {
+            FieldType::Phone => {
+                let starts_with_zero = raw.trim_start_matches(['(', ' ']).starts_with('0');
+                let is_own_style =
+                    raw.starts_with('+') || raw.starts_with("00") || starts_with_zero == has_zero;
+                let phone = cleaner.clean(kind, raw);
+                usize::from(is_own_style && phone.is_valid() && phone.value.starts_with(code)) * 2
+            }
+            FieldType::NationalId | FieldType::CompanyId | FieldType::Id => {
+                let passes = |kind| cleaner.clean(kind, raw).checksummed;
+                usize::from(passes(FieldType::NationalId) || passes(FieldType::CompanyId)) * 3
+            }
+            FieldType::Postcode => usize::from(cleaner.clean(kind, raw).is_valid()),
+            FieldType::Email => usize::from(raw.to_lowercase().ends_with(domain)) * 2,
+            FieldType::Country => usize::from(cleaner.clean(kind, raw).value == region.name()) * 2,
+            _ => 0,
+        };
+        let column = |column: &columns::Matched| {
+            let values = party.table_of(column.join).values(&column.column);
+            let spread = values.iter().step_by(values.len().div_ceil(VALUES).max(1)).collect_vec();
+            100 * spread.iter().map(|raw| weight(column.kind, raw)).sum::<usize>() / spread.len().max(1)
+        };
+        (region, typed.iter().map(column).sum::<usize>())
+    };
+    let ranked =
+        REGIONS.iter().map(score).sorted_by_key(|(_, score)| std::cmp::Reverse(*score)).collect_vec();
+    let (best, points) = ranked[0];
+    // These two write ids and postcodes alike, so a near tie between them does no harm.
+    let are_twins = |other| [best, other].iter().all(|region| matches!(region, Region::Cz | Region::Sk));
+    let is_clear = ranked[1..].iter().all(|&(other, rival)| are_twins(other) || points >= rival + 30);
+    if points >= 80 && is_clear { best } else { Region::Neutral }
+}
