@@ -23,7 +23,7 @@ fn the_guide_leads_from_init_to_golden_records() {
 
     assert!(shell.status.success(), "{}", String::from_utf8_lossy(&shell.stderr));
     let open = |file: &str| Db::new(&format!("sqlite:{}", dir.path().join(file).display()));
-    let (store, bank, lender) = (open("first/onefold.db"), open("first/bank.db"), open("first/lender.db"));
+    let (store, bank, lender) = (open("first/onefold.db"), open("first/bank.db"), open("first/mortgage.db"));
     assert_eq!(store.count("client_links"), bank.count("client") + lender.count("client"));
     assert_eq!(bank.count("client WHERE final_id IS NULL") + lender.count("client WHERE newid IS NULL"), 0);
     // The demo's own config was written with knowledge of the data, and finds the same parties.

@@ -159,6 +159,10 @@ impl<'a> Column<'a> {
         self.values.len() > 4 * self.values.iter().collect::<HashSet<_>>().len()
     }
 
+    fn is_wording(&self) -> bool {
+        self.raw_share(|value| value.chars().any(char::is_alphabetic)) >= 0.5
+    }
+
     fn several_words(&self) -> f64 {
         self.raw_share(|value| value.trim().contains([' ', ',']))
     }
@@ -166,12 +170,13 @@ impl<'a> Column<'a> {
     /// The type that a name suggests, unless the values say otherwise.
     fn confirm(&self, kind: FieldType) -> Option<FieldType> {
         use FieldType::*;
-        let is_wording = || self.raw_share(|value| value.chars().any(char::is_alphabetic)) >= 0.5;
         let has_digits =
             |least| self.raw_share(|value| value.bytes().filter(u8::is_ascii_digit).count() >= least) >= 0.5;
         match kind {
             _ if self.values.is_empty() => Some(kind),
-            PersonName | OrgName | Address | Street | City | GivenName | FamilyName if !is_wording() => None,
+            PersonName | OrgName | Address | Street | City | GivenName | FamilyName if !self.is_wording() => {
+                None
+            }
             FamilyName if self.several_words() > 0.7 && self.given_names() > 0.5 => Some(PersonName),
             PersonName if self.several_words() < 0.3 => {
                 Some(if self.given_names() > 0.4 { GivenName } else { FamilyName })
@@ -213,7 +218,7 @@ impl<'a> Column<'a> {
             (OrgName, &|| self.legal_forms() > 0.5),
             (PersonName, &|| self.several_words() > 0.7 && self.given_names() > 0.5),
             (GivenName, &|| self.given_names() > 0.6),
-            (Address, &|| has_part(Address, "postcode") && has_part(Address, "street")),
+            (Address, &|| self.is_wording() && has_part(Address, "postcode") && has_part(Address, "street")),
         ];
         tests.into_iter().find(|(_, test)| test()).map(|(kind, _)| kind)
     }

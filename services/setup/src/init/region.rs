@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use onefold_model::{FieldType, Region};
-use onefold_resolve::clean::{Cleaner, Dictionaries};
+use onefold_resolve::clean::{Cleaner, Dictionaries, fold};
 
 use super::columns;
 use super::schema::Party;
@@ -22,7 +22,15 @@ const REGIONS: [(Region, &str, bool, &str); 7] = [
 
 /// Neutral unless one region stands out, since a wrong one would reject good values.
 pub fn judge(party: &Party) -> Region {
-    let typed = columns::typed(party, Region::Neutral).matched;
+    let columns::Typed { matched: mut typed, left_out } = columns::typed(party, Region::Neutral);
+    // Phones under a name that says nothing are recognised only once the region is known.
+    let is_dialled =
+        |raw: &&str| raw.contains(['(', ' ']) && !raw.contains(|c: char| c == ':' || c.is_alphabetic());
+    for column in left_out.iter().filter_map(|name| party.table.shape.column(name, "").ok()) {
+        if party.table.values(&column).iter().all(is_dialled) {
+            typed.push(columns::Matched { join: None, column, kind: FieldType::Phone });
+        }
+    }
     let score = |&(region, code, has_zero, domain): &(Region, &str, bool, &str)| {
         let cleaner = Cleaner::new(region, &Dictionaries::default());
         let weight = |kind, raw: &str| match kind {
@@ -40,6 +48,14 @@ pub fn judge(party: &Party) -> Region {
             FieldType::Postcode => usize::from(cleaner.clean(kind, raw).is_valid()),
             FieldType::Email => usize::from(raw.to_lowercase().ends_with(domain)) * 2,
             FieldType::Country => usize::from(cleaner.clean(kind, raw).value == region.name()) * 2,
+            FieldType::Street | FieldType::Address => {
+                let endings: &[&str] = match region {
+                    Region::De => &["strasse", "str", "weg", "platz"],
+                    Region::Fi => &["katu", "tie", "kuja"],
+                    _ => &[],
+                };
+                usize::from(fold(raw).split(' ').any(|word| endings.iter().any(|end| word.ends_with(end))))
+            }
             _ => 0,
         };
         let column = |column: &columns::Matched| {

@@ -113,7 +113,8 @@ impl<'a> Schema<'a> {
         let mut ranked = ranked.into_iter().map(|(_, party)| party);
         let Some(mut best) = ranked.next() else { return Ok(Vec::new()) };
         let is_joined = |name: &String| best.joins.iter().any(|join| join.table.name == *name);
-        best.rivals = ranked.map(|party| party.table.name.clone()).filter(|name| !is_joined(name)).collect();
+        let is_rival = |name: &String| !is_joined(name) && !words::has_word(words::BYSTANDERS, name);
+        best.rivals = ranked.map(|party| party.table.name.clone()).filter(is_rival).collect();
         Ok(vec![best])
     }
 

@@ -2,6 +2,7 @@
 
 use onefold_infer::{type_by_name, words_of};
 use onefold_model::FieldType;
+use onefold_resolve::clean::fold;
 
 pub const PARTIES: &str = "customer cust client person people party member patient contact subscriber user \
     supplier vendor company organisation organization partner guest donor student borrower policyholder lead \
@@ -10,8 +11,7 @@ pub const PARTIES: &str = "customer cust client person people party member patie
 pub const BYSTANDERS: &str = "employee staff admin agent rep operator store branch office warehouse shipper order \
     invoice log history hist audit archive backup bak old copy tmp temp import staging mitarbeiter zamestnanec";
 /// Tables that hold more of a party, besides those named for a type of field.
-const DETAILS: &str =
-    "contact kontakt person osoba party profile detail info location entity adresy adressen";
+const DETAILS: &str = "contact kontakt person osoba party profile detail info location entity adresy";
 pub const CHANGES: &str = "update modif change chg edit mtime upd zmen aender geander muutettu rowversion";
 pub const BACKREFS: [&str; 9] = [
     "goldenid",
@@ -40,7 +40,8 @@ pub fn singular(table: &str) -> String {
         _ if ["sses", "ches", "xes"].iter().any(|end| word.ends_with(end)) => {
             word[..word.len() - 2].to_owned()
         }
-        "kunden" | "klienten" | "personen" | "adressen" => word[..word.len() - 2].replace("kund", "kunde"),
+        "kunden" | "adressen" => word[..word.len() - 1].to_owned(),
+        "klienten" | "personen" => word[..word.len() - 2].to_owned(),
         _ if word.len() < 4 || word.ends_with("ss") || word.ends_with("us") => word.to_owned(),
         _ => word.strip_suffix('s').unwrap_or(word).to_owned(),
     };
@@ -79,7 +80,7 @@ pub fn points_at(column: &str, table: &str) -> bool {
 /// A name that the config accepts, and that suits an environment variable.
 pub fn plain(name: &str) -> String {
     let letter = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    let plain: String = words_of(name).chars().map(letter).take(30).collect();
+    let plain: String = fold(name).chars().map(letter).take(30).collect();
     if plain.starts_with(|c: char| c.is_ascii_alphabetic()) { plain } else { format!("db_{plain}") }
 }
 

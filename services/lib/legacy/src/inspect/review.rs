@@ -197,11 +197,20 @@ impl Reviewer<'_> {
             );
         }
         let Some(shape) = &self.shapes[0] else { return Ok(()) };
-        let column = self.review.note(plan::backref(self.catalog.server.dialect(), shape, name))?;
+        let column = match shape.column(name, "backref") {
+            Ok(_) => plan::backref(self.catalog.server.dialect(), shape, name),
+            Err(fault) => {
+                Err(fault.advise(format!("To add it, run: {}", self.catalog.add_backref(shape, name))))
+            }
+        };
+        let column = self.review.note(column)?;
+        // A column that is yet to be added gets the rights that the whole table has.
+        let written = (name, column.as_ref().unwrap_or(&shape.columns[0]));
+        let stamping = shape.columns.iter().filter(|column| column.stamps_updates);
         let mut denied = Vec::new();
-        for column in column.iter().chain(shape.columns.iter().filter(|column| column.stamps_updates)) {
+        for (name, column) in stamping.map(|column| (&column.name, column)).chain([written]) {
             if !self.catalog.may_update(shape, column).await? {
-                denied.push(self.catalog.quote(&column.name));
+                denied.push(self.catalog.quote(name));
             }
         }
         if !denied.is_empty() {
