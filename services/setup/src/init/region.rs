@@ -1,5 +1,7 @@
 //! Judges which country's way of writing a source follows.
 
+use std::ops::RangeInclusive;
+
 use itertools::Itertools;
 use onefold_model::{FieldType, Region};
 use onefold_resolve::clean::{Cleaner, Dictionaries, fold};
@@ -9,15 +11,15 @@ use super::schema::Party;
 
 const VALUES: usize = 60;
 
-/// Each region's calling code, whether its national numbers start with 0, and its mail domain.
-const REGIONS: [(Region, &str, bool, &str); 7] = [
-    (Region::Cz, "+420", false, ".cz"),
-    (Region::Sk, "+421", true, ".sk"),
-    (Region::Fi, "+358", true, ".fi"),
-    (Region::De, "+49", true, ".de"),
-    (Region::Gb, "+44", true, ".uk"),
-    (Region::Us, "+1", false, ".us"),
-    (Region::Au, "+61", true, ".au"),
+/// Each region's calling code, the lengths of its phone numbers with that code, and its mail domain.
+const REGIONS: [(Region, &str, RangeInclusive<usize>, &str); 7] = [
+    (Region::Cz, "+420", 13..=13, ".cz"),
+    (Region::Sk, "+421", 13..=13, ".sk"),
+    (Region::Fi, "+358", 10..=14, ".fi"),
+    (Region::De, "+49", 10..=14, ".de"),
+    (Region::Gb, "+44", 12..=13, ".uk"),
+    (Region::Us, "+1", 12..=12, ".us"),
+    (Region::Au, "+61", 12..=12, ".au"),
 ];
 
 /// Neutral unless one region stands out, since a wrong one would reject good values.
@@ -31,7 +33,8 @@ pub fn judge(party: &Party) -> Region {
             typed.push(columns::Matched { join: None, column, kind: FieldType::Phone });
         }
     }
-    let score = |&(region, code, has_zero, domain): &(Region, &str, bool, &str)| {
+    let score = |(region, code, lengths, domain): (Region, &str, RangeInclusive<usize>, &str)| {
+        let has_zero = !matches!(region, Region::Cz | Region::Us);
         let cleaner = Cleaner::new(region, &Dictionaries::default());
         let weight = |kind, raw: &str| match kind {
             FieldType::Phone => {
@@ -39,7 +42,8 @@ pub fn judge(party: &Party) -> Region {
                 let is_own_style =
                     raw.starts_with('+') || raw.starts_with("00") || starts_with_zero == has_zero;
                 let phone = cleaner.clean(kind, raw);
-                usize::from(is_own_style && phone.is_valid() && phone.value.starts_with(code)) * 2
+                let fits = phone.value.starts_with(code) && lengths.contains(&phone.value.len());
+                usize::from(is_own_style && phone.is_valid() && fits) * 2
             }
             FieldType::NationalId | FieldType::CompanyId | FieldType::Id => {
                 let passes = |kind| cleaner.clean(kind, raw).checksummed;
@@ -66,7 +70,7 @@ pub fn judge(party: &Party) -> Region {
         (region, typed.iter().map(column).sum::<usize>())
     };
     let ranked =
-        REGIONS.iter().map(score).sorted_by_key(|(_, score)| std::cmp::Reverse(*score)).collect_vec();
+        REGIONS.into_iter().map(score).sorted_by_key(|(_, score)| std::cmp::Reverse(*score)).collect_vec();
     let (best, points) = ranked[0];
     // These two write ids and postcodes alike, so a near tie between them does no harm.
     let are_twins = |other| [best, other].iter().all(|region| matches!(region, Region::Cz | Region::Sk));

@@ -21,8 +21,8 @@ pub async fn check(
                 .push("every change waits for the next sweep, which `sweep_every` spaces".to_owned());
         }
         Capture::Audit => audit(catalog, source, plan, review).await?,
-        _ if plan.is_some() => {
-            review.note(crate::detector(source, "").await)?;
+        Capture::Log if plan.is_some() && matches!(catalog.database, Database::Mysql(_)) => {
+            review.note(crate::mysql::Binlog::open(source, "").await)?;
         }
         _ => {}
     }
