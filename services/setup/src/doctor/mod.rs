@@ -132,6 +132,9 @@ async fn source(source: &Source) -> Check {
             review.warnings.extend(url_of(&table.database).and_then(exposure));
             Check::new(format!("source {} at {}", source.name, table.database), review)
         }
+        Origin::Delivery(_) | Origin::Push(_) => {
+            Check::new(format!("source {}", source.name), outcome(Ok(())))
+        }
     }
 }
 

@@ -117,6 +117,7 @@ fn table(page: &mut Page, draft: &Draft) {
     page.comment(match settings.capture {
         Capture::Log => "Follows the server's own log of changes.",
         Capture::Audit => "Polls the audit column, which every change must stamp. Sweeps find the deletes.",
+        Capture::Trigger => "Installs triggers, which note each changed key in a table of Onefold's own.",
         Capture::Sweep => "Compares the whole table with the store, time after time.",
     });
     page.set("capture", quoted(settings.capture.name()));
