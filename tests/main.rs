@@ -12,6 +12,7 @@ mod consolidation;
 mod crashes;
 mod deliveries;
 mod demo;
+mod doctor;
 mod mapping;
 mod mistakes;
 mod models;

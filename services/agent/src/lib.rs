@@ -12,6 +12,7 @@ mod sweep;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+pub use delivery::rehearse;
 use follower::Follower;
 use onefold_bus::Bus;
 use onefold_legacy::Reader;

@@ -41,7 +41,7 @@ fn dispatch(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Demo(args) => block_on(args.run()),
         Command::Init(args) => block_on(args.run(&cli.config)),
-        Command::Doctor(args) => block_on(args.run(&cli.config)),
+        Command::Doctor(args) => block_on(args.run(&cli.config, onefold_agent::rehearse)),
         Command::Run { once, no_write } => block_on(Services::new(config()?).run_all(once, no_write)),
         Command::Agent { sources } => block_on(Services::new(config()?).run_agents(&sources)),
         Command::Transformer { entities } => block_on(Services::new(config()?).run_transformers(&entities)),

@@ -1,6 +1,7 @@
 //! Reads a delivery to its end, before any of it is believed.
 
 use std::fs::File;
+use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -27,12 +28,25 @@ pub struct Contents {
 }
 
 /// `path` only tells the format.
-pub fn read(source: &DeliverySource, file: File, path: &Path) -> Result<Result<Contents, Refusal>> {
+fn options(source: &DeliverySource, path: &Path) -> Options {
     let delivery = &source.origin;
     let expected = delivery.key.iter().chain(source.mapped_columns()).cloned().collect();
     let (format, sheet) = (delivery.format.clone(), delivery.sheet.clone());
     let mut options = Options { format, encoding: delivery.encoding, sheet, expected };
     options.format = Some(options.format_of(path));
+    options
+}
+
+/// Each column that the header lacks, where `read` stops at the first. It leaves the file rewound.
+pub fn unknown_columns(source: &DeliverySource, mut file: &File, path: &Path) -> Vec<Refusal> {
+    let options = options(source, path);
+    let reader = file.try_clone().ok().and_then(|file| Reader::new(file, &options).ok());
+    let errors = options.expected.iter().filter_map(|name| reader.as_ref()?.column(name).err());
+    errors.chain(file.rewind().err().map(Error::from)).map(refusal).collect()
+}
+
+pub fn read(source: &DeliverySource, file: File, path: &Path) -> Result<Result<Contents, Refusal>> {
+    let options = options(source, path);
     let mut contents = Contents {
         rows: Spool::new(1 + source.fields.len()),
         rejected: Vec::new(),
@@ -61,12 +75,16 @@ enum Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Refused(match error {
-            Error::Unknown(name) => {
-                Refusal::new(name, "Deliver it with that name, or correct the config").in_the_config()
-            }
-            error => Refusal::new(error, "Deliver it again"),
-        })
+        Self::Refused(refusal(error))
+    }
+}
+
+fn refusal(error: Error) -> Refusal {
+    match error {
+        Error::Unknown(name) => {
+            Refusal::new(name, "Deliver it with that name, or correct the config").in_the_config()
+        }
+        error => Refusal::new(error, "Deliver it again"),
     }
 }
 

@@ -8,6 +8,7 @@ mod command;
 mod contents;
 mod difference;
 mod folder;
+mod rehearsal;
 mod spool;
 
 use std::convert::Infallible;
@@ -27,6 +28,7 @@ use tokio::task::block_in_place;
 
 use self::difference::Difference;
 use self::folder::{Folder, Sighting};
+pub use self::rehearsal::rehearse;
 use crate::bookmark::Bookmark;
 use crate::feed::Feed;
 use crate::follower::CHECK_EVERY;

@@ -11,7 +11,7 @@ mod route;
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use memory::InProcess;
-pub use node::check_node;
+pub use node::{check_node, has_queue};
 use onefold_model::Result;
 pub use rabbit::RabbitMq;
 pub use route::{Queue, Route};

@@ -1,6 +1,6 @@
 //! Connects to one RabbitMQ node, and checks it for `doctor`.
 
-use lapin::options::ExchangeDeclareOptions;
+use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::types::FieldTable;
@@ -9,7 +9,7 @@ use lapin::{Connection, ConnectionProperties, ErrorKind, ExchangeKind};
 use onefold_model::{Fault, Result, SecretUrl, read_pem};
 
 use crate::rabbit::{CONNECT_TIMEOUT, fault};
-use crate::route::{CHANGES, GOLDEN};
+use crate::route::{CHANGES, GOLDEN, Queue};
 
 const HEARTBEAT_SECONDS: u16 = 15;
 
@@ -48,6 +48,24 @@ pub async fn check_node(node: &SecretUrl) -> Result<()> {
         outcome
     };
     tokio::time::timeout(CONNECT_TIMEOUT, check).await.unwrap_or_else(|_| Err(Fault::outage("no answer")))
+}
+
+/// Only looks.
+pub async fn has_queue(node: &SecretUrl, queue: &Queue) -> Result<bool> {
+    let look = async {
+        let connection = connect(node).await?;
+        let channel = connection.create_channel().await.map_err(fault)?;
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let found =
+            channel.queue_declare(queue.name.as_str().into(), passive, FieldTable::default()).await.map(drop);
+        let _ = connection.close(200, "checked".into()).await;
+        if is_answer(&found, AMQPSoftError::NOTFOUND) {
+            Ok(false)
+        } else {
+            found.map(|()| true).map_err(fault)
+        }
+    };
+    tokio::time::timeout(CONNECT_TIMEOUT, look).await.unwrap_or_else(|_| Err(Fault::outage("no answer")))
 }
 
 fn is_answer(outcome: &lapin::Result<()>, code: AMQPSoftError) -> bool {

@@ -8,11 +8,10 @@ use onefold_model::{Capture, Database, Fault, GoldenId, Grid, Micros, Result, Ta
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::audit::AuditPoll;
-use crate::mysql::{self, Binlog};
-use crate::pgoutput::{self, Pgoutput};
-use crate::plan::Plan;
-use crate::server::{self, Access, Server};
-use crate::trigger::{self, ChangeTable};
+use crate::mysql::Binlog;
+use crate::pgoutput::Pgoutput;
+use crate::server::{self, Server};
+use crate::trigger::ChangeTable;
 
 /// About how many keys a detector holds, however large a transaction is.
 pub(crate) const KEYS_AT_ONCE: usize = 10_000;
@@ -86,20 +85,6 @@ impl Findings {
         }
         self.gaps.iter().for_each(|gap| tracing::warn!("some changes wait for a sweep: {gap}"));
         Ok(self.gaps.is_empty())
-    }
-}
-
-/// Checks what `log` and `trigger` capture need, and writes nothing.
-pub async fn check_capture(source: &TableSource) -> Result<Findings> {
-    if let (Capture::Log, Database::Mysql(_)) = (source.origin.capture, &source.origin.database) {
-        return mysql::check_log(source).await;
-    }
-    let mut server = server::connect(source, Access::Read).await?;
-    let plan = Plan::make(server.as_mut(), source).await?;
-    match source.origin.capture {
-        Capture::Log => pgoutput::check(server.as_mut(), source, &plan).await,
-        Capture::Trigger => trigger::check(server.as_mut(), source, &plan).await,
-        Capture::Audit | Capture::Sweep => Ok(Findings::default()),
     }
 }
 

@@ -23,7 +23,7 @@ mod trigger;
 mod writer;
 
 pub use detach::detach;
-pub use detect::{Detected, Detector, Findings, check_capture, detector};
+pub use detect::{Detected, Detector, detector};
 pub use mapping::{Rejected, Rows};
 pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};

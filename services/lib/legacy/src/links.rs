@@ -25,7 +25,7 @@ pub struct Links {
 }
 
 impl Links {
-    fn new(dialect: &'static dyn Dialect, source: &TableSource, name: &str) -> Self {
+    pub fn new(dialect: &'static dyn Dialect, source: &TableSource, name: &str) -> Self {
         let key = Column {
             name: "source_key".to_owned(),
             position: 1,
@@ -60,15 +60,28 @@ impl Links {
         let found = Self::find(server, source).await?;
         let is_missing = found.is_none();
         let links = found.unwrap_or_else(|| Self::new(server.dialect(), source, name));
-        let (table, create) = (&links.table, create_statement(&source.origin.database, &links.table));
+        let create = create_statement(&source.origin.database, &links.table);
         // A failure does not matter if another source's subscriber was quicker.
         let failure = if is_missing { server.run(&create).await.err() } else { None };
-        let rehearsal = format!(
+        links
+            .rehearse(server)
+            .await
+            .map_err(|fault| failure.unwrap_or(fault).advise(links.remedy(source)))?;
+        Ok(links)
+    }
+
+    /// Fails unless this user may write entries. It changes none.
+    pub async fn rehearse(&self, server: &mut dyn Server) -> Result<()> {
+        let table = &self.table;
+        let sql = format!(
             "DELETE FROM {table} WHERE 1 = 0; INSERT INTO {table} ({COLUMNS}) SELECT {COLUMNS} FROM {table} WHERE 1 = 0"
         );
-        let remedy = format!("Run: {create}; GRANT SELECT, INSERT, DELETE ON {table} TO <user>");
-        server.run(&rehearsal).await.map_err(|fault| failure.unwrap_or(fault).advise(remedy))?;
-        Ok(links)
+        server.run(&sql).await.map(drop)
+    }
+
+    pub fn remedy(&self, source: &TableSource) -> String {
+        let create = create_statement(&source.origin.database, &self.table);
+        format!("Run: {create}; GRANT SELECT, INSERT, DELETE ON {} TO <user>", self.table)
     }
 
     fn literal(&self, key: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! `onefold doctor`: every fault at once, and where a guarantee is weaker.
 
+mod push;
 mod store;
 
 use std::io::Write;
@@ -8,7 +9,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use onefold_legacy::inspect::{self, Review};
-use onefold_model::{Config, Database, Entity, Fault, FaultKind, Origin, SecretUrl, Source, TlsMode};
+use onefold_model::{
+    Config, Database, DeliverySource, Entity, Fault, FaultKind, Origin, SecretUrl, Source, TlsMode,
+};
 use serde::Serialize;
 
 /// Sources often share a server, which may allow few connections.
@@ -59,9 +62,10 @@ impl Check {
 }
 
 impl DoctorArgs {
-    pub async fn run(self, file: &Path) -> Result<()> {
+    /// `rehearse` reads a delivery as its agent would.
+    pub async fn run(self, file: &Path, rehearse: impl AsyncFn(DeliverySource) -> Review) -> Result<()> {
         let checks = match Config::load(file) {
-            Ok(config) => examine(&config).await,
+            Ok(config) => examine(&config, &rehearse).await,
             Err(error) => vec![Check::new("config".to_owned(), outcome(Err(Fault::setup(error))))],
         };
         let faults: usize = checks.iter().map(|check| check.faults.len()).sum();
@@ -96,17 +100,25 @@ fn outcome(outcome: onefold_model::Result<()>) -> Review {
     Review { faults: outcome.err().into_iter().collect(), warnings: Vec::new() }
 }
 
-async fn examine(config: &Config) -> Vec<Check> {
+async fn examine(config: &Config, rehearse: &impl AsyncFn(DeliverySource) -> Review) -> Vec<Check> {
     let store = async {
         let mut review = store::review(config).await;
         review.warnings.extend(url_of(&config.store).and_then(exposure));
         Check::new(format!("store at {}", config.store), review)
     };
     let brokers = futures::future::join_all(config.brokers.iter().map(broker));
-    let sources = stream::iter(&config.sources).map(source).buffered(SOURCES_AT_ONCE).collect::<Vec<_>>();
-    let (store, brokers, sources) = futures::join!(store, brokers, sources);
+    let sources = stream::iter(&config.sources).map(|item| served_source(config, item));
+    let sources = sources.buffered(SOURCES_AT_ONCE).collect::<Vec<_>>();
+    let (store, brokers, mut sources) = futures::join!(store, brokers, sources);
+    // Reading a delivery holds this task, which would run out the servers' time to answer.
+    for (source, check) in config.sources.iter().zip(&mut sources) {
+        if let Origin::Delivery(delivery) = &source.origin {
+            let review = rehearse(source.with_origin(delivery.clone())).await;
+            *check = Some(Check::new(format!("source {}", source.name), review));
+        }
+    }
     let entities = config.entities.iter().map(|item| entity(config, item));
-    [store].into_iter().chain(brokers).chain(entities).chain(sources).collect()
+    [store].into_iter().chain(brokers).chain(entities).chain(sources.into_iter().flatten()).collect()
 }
 
 async fn broker(node: &SecretUrl) -> Check {
@@ -125,16 +137,19 @@ fn entity(config: &Config, entity: &Entity) -> Check {
     Check::new(format!("entity {}", entity.name), review)
 }
 
-async fn source(source: &Source) -> Check {
+/// `None` for a delivery, which has no server.
+async fn served_source(config: &Config, source: &Source) -> Option<Check> {
     match &source.origin {
         Origin::Table(table) => {
             let mut review = inspect::review(&source.with_origin(table.clone())).await;
             review.warnings.extend(url_of(&table.database).and_then(exposure));
-            Check::new(format!("source {} at {}", source.name, table.database), review)
+            Some(Check::new(format!("source {} at {}", source.name, table.database), review))
         }
-        Origin::Delivery(_) | Origin::Push(_) => {
-            Check::new(format!("source {}", source.name), outcome(Ok(())))
+        Origin::Push(push) => {
+            let review = push::review(&source.with_origin(push.clone()), &config.brokers).await;
+            Some(Check::new(format!("source {}", source.name), review))
         }
+        Origin::Delivery(_) => None,
     }
 }
 

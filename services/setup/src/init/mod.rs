@@ -89,10 +89,10 @@ impl InitArgs {
         for party in parties {
             let region = self.region.unwrap_or_else(|| region::judge(&party));
             let columns = columns::typed(&party, region);
-            let settings = settings::propose(&mut catalog, address, &party).await?;
             let name = if is_alone { &address.name } else { &party.table.name };
             let name =
                 words::unused(&words::plain(name), |name| drafts.iter().any(|draft| draft.name == name));
+            let settings = settings::propose(&mut catalog, address, &name, &party).await?;
             drafts.push(Draft { name, url: address.written.clone(), party, region, columns, settings });
         }
         Ok(known)

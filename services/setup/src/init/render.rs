@@ -140,6 +140,8 @@ fn table(page: &mut Page, draft: &Draft) {
                 "To have golden ids written back, remove the # below, and run: {statement}"
             ));
             page.comment(format!("backref    = {}", quoted(NEW_BACKREF)));
+            page.comment("Or, to leave the table as it is, have them kept in a side table:");
+            page.comment("backref    = { table = \"onefold_links\" }");
         }
     }
     if let Some(column) = &settings.tombstone {

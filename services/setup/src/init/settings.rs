@@ -6,10 +6,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use onefold_infer::words_of;
 use onefold_legacy::inspect::{self, Catalog, Class, Column};
-use onefold_model::{Capture, Config};
+use onefold_model::{Capture, Config, Join};
 
 use super::render::{quoted, strings};
-use super::schema::{Party, Table};
+use super::schema::{self, Party, Table};
 use super::urls::Address;
 use super::words;
 
@@ -35,7 +35,12 @@ pub enum Backref {
 
 pub const NEW_BACKREF: &str = "golden_id";
 
-pub async fn propose(catalog: &mut Catalog, address: &Address, party: &Party) -> Result<Settings> {
+pub async fn propose(
+    catalog: &mut Catalog,
+    address: &Address,
+    name: &str,
+    party: &Party,
+) -> Result<Settings> {
     let table = &party.table;
     let is_tombstone = |column: &&Column| words::has_word("deleted removed smazano geloscht", &column.name);
     let mut settings = Settings {
@@ -48,7 +53,7 @@ pub async fn propose(catalog: &mut Catalog, address: &Address, party: &Party) ->
     };
     // The modes are declared from the best to the last resort.
     for &mode in Capture::ALL {
-        match obstacle(catalog, address, table, &settings, mode).await? {
+        match obstacle(catalog, address, (name, party), &settings, mode).await? {
             Obstacle::None => return Ok(Settings { capture: mode, ..settings }),
             Obstacle::Fault(why) => settings.obstacles.push((mode, why)),
             Obstacle::NotOffered => {}
@@ -67,23 +72,33 @@ enum Obstacle {
 async fn obstacle(
     catalog: &mut Catalog,
     address: &Address,
-    table: &Table,
+    (name, party): (&str, &Party),
     settings: &Settings,
     mode: Capture,
 ) -> Result<Obstacle> {
     let audit = settings.audit.iter().map(|column| format!("audit_column = {}", quoted(column))).join("");
     let text = format!(
-        "entities.trial.fields.name = 'text'\n[sources.trial]\nentity = 'trial'\nurl = '${{URL}}'\ntable = {}\n\
+        "entities.trial.fields.name = 'text'\n[sources.{name}]\nentity = 'trial'\nurl = '${{URL}}'\ntable = {}\n\
          key = {}\ncapture = '{mode}'\nfields.name = {}\n{audit}",
-        quoted(&table.name),
+        quoted(&party.table.name),
         strings(&settings.key),
         quoted(&settings.key[0]),
     );
     let config =
         Config::parse(&text, &std::path::absolute(Path::new("trial"))?, &|_| Some(address.whole.clone()));
-    let Some(source) = config.ok().and_then(|config| config.sources[0].as_table()) else {
+    let Some(mut source) = config.ok().and_then(|config| config.sources[0].as_table()) else {
         return Ok(Obstacle::NotOffered);
     };
+    let join = |join: &schema::Join| Join {
+        name: join.name.clone(),
+        table: join.table.name.clone(),
+        from: join.from,
+        on: join.on.clone(),
+        filter: None,
+        latest: None,
+        audit_column: None,
+    };
+    source.origin.joins = party.joins.iter().map(join).collect();
     let faults = inspect::review_capture(catalog, &source).await?.faults;
     Ok(faults.first().map_or(Obstacle::None, |fault| Obstacle::Fault(fault.message().to_owned())))
 }

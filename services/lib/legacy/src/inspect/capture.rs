@@ -4,8 +4,11 @@ use onefold_model::{Capture, Database, Result, TableSource};
 
 use super::{Catalog, Review};
 use crate::audit::AuditPoll;
+use crate::detect::Findings;
+use crate::pgoutput::{self, Slot};
 use crate::plan::Plan;
 use crate::server::Open;
+use crate::{mysql, trigger};
 
 /// There is no plan if the source's table or key is wrong.
 pub async fn check(
@@ -14,22 +17,61 @@ pub async fn check(
     plan: Option<&Plan>,
     review: &mut Review,
 ) -> Result<()> {
-    match source.origin.capture {
-        Capture::Sweep => {
+    match (source.origin.capture, plan) {
+        (Capture::Sweep, _) => {
             review
                 .warnings
                 .push("every change waits for the next sweep, which `sweep_every` spaces".to_owned());
         }
-        Capture::Audit => audit(catalog, source, plan, review).await?,
-        Capture::Log if plan.is_some() && matches!(catalog.database, Database::Mysql(_)) => {
-            review.note(crate::mysql::Binlog::open(source, "").await)?;
+        (Capture::Audit, _) => audit(catalog, source, plan, review).await?,
+        (Capture::Log, Some(plan)) => log(catalog, source, plan, review).await?,
+        (Capture::Trigger, Some(plan)) => {
+            if catalog.is_read_only().await? {
+                review.fault("it is read-only, and takes no triggers. Use the primary, or another `capture`");
+            }
+            note(review, trigger::check(catalog.server.as_mut(), source, plan).await)?;
         }
-        _ => {}
+        (Capture::Log | Capture::Trigger, None) => {}
     }
-    if source.origin.capture == Capture::Log
-        && matches!(catalog.database, Database::Postgres(_))
-        && catalog.value("SHOW max_slot_wal_keep_size").await? == "-1"
-    {
+    if matches!(catalog.database, Database::Postgres(_)) {
+        wal(catalog, source, review).await?;
+    }
+    Ok(())
+}
+
+/// Gives whether the mode is accepted.
+fn note(review: &mut Review, findings: Result<Findings>) -> Result<bool> {
+    let Some(Findings { faults, gaps }) = review.note(findings)? else { return Ok(false) };
+    review.warnings.extend(gaps.iter().map(|gap| format!("some changes wait for a sweep: {gap}")));
+    faults.iter().for_each(|fault| review.fault(fault));
+    Ok(faults.is_empty())
+}
+
+async fn log(catalog: &mut Catalog, source: &TableSource, plan: &Plan, review: &mut Review) -> Result<()> {
+    match catalog.database {
+        Database::Postgres(_) => {
+            _ = note(review, pgoutput::check(catalog.server.as_mut(), source, plan).await)?
+        }
+        // Only an attempt shows whether this user may follow the binlog.
+        Database::Mysql(_) if note(review, mysql::check_log(source).await)? => {
+            review.note(mysql::Binlog::open(source, "").await)?;
+        }
+        Database::Mysql(_) | Database::Sqlite(_) => {}
+    }
+    Ok(())
+}
+
+async fn wal(catalog: &mut Catalog, source: &TableSource, review: &mut Review) -> Result<()> {
+    if source.origin.capture != Capture::Log {
+        let slot = Slot::of(catalog.server.as_mut(), source).await?;
+        if slot.exists(catalog.server.as_mut()).await? {
+            review.warnings.push(format!(
+                "the slot {} is left over from `log` capture, and keeps WAL. With the services stopped, \
+                 `onefold detach {}` removes it",
+                slot.name, source.name
+            ));
+        }
+    } else if catalog.value("SHOW max_slot_wal_keep_size").await? == "-1" {
         review.warnings.push(
             "while the agent is down, its slot keeps WAL until the disk is full. With a size that the disk has \
              room for, run: ALTER SYSTEM SET max_slot_wal_keep_size = '16GB'; SELECT pg_reload_conf()"

@@ -3,8 +3,10 @@
 use itertools::Itertools;
 use onefold_model::{Database, Grid, Result};
 
+use crate::mysql::Grants;
+use crate::postgres;
 use crate::server::{self, Access, Server};
-use crate::shape::{Class, Column, Shape};
+use crate::shape::{self, Class, Column, Shape};
 
 const SAMPLE_ROWS: usize = 500;
 
@@ -165,6 +167,25 @@ impl Catalog {
             Database::Sqlite(_) => return Ok(true),
         };
         self.holds(&sql).await
+    }
+
+    /// Whether this user could make a table of that name, and then write to it.
+    pub(super) async fn may_keep_table(&mut self, table: &str) -> Result<bool> {
+        let (schema, name) = shape::split_name(table);
+        match self.database {
+            Database::Postgres(_) => {
+                let schema = schema.map_or("current_schema()".to_owned(), postgres::text_literal);
+                let right = "has_schema_privilege(oid, 'CREATE')::int";
+                self.holds(&format!("SELECT {right} FROM pg_namespace WHERE nspname = {schema}")).await
+            }
+            Database::Mysql(_) => {
+                let (grants, own) =
+                    (Grants::read(self.server.as_mut()).await?, self.value("SELECT DATABASE()").await?);
+                let allows = |right: &&str| grants.allow(right, schema.unwrap_or(&own), name);
+                Ok(["CREATE", "SELECT", "INSERT", "DELETE"].iter().all(allows))
+            }
+            Database::Sqlite(_) => Ok(true),
+        }
     }
 
     pub(super) async fn is_visible(&mut self, shape: &Shape, column: &Column) -> Result<bool> {

@@ -7,8 +7,10 @@ use itertools::Itertools;
 use onefold_model::{Capture, Fault, FaultKind, Input, Mapping, Result, TableSource};
 
 use super::{Catalog, capture};
+use crate::links::Links;
 use crate::plan::{self, Plan};
 use crate::reader::Reader;
+use crate::server::{self, Access};
 use crate::shape::{Column, Shape};
 
 #[derive(Default)]
@@ -34,6 +36,16 @@ impl Review {
         self.faults.push(Fault::setup(message));
     }
 
+    /// Says each thing once, with the login's name in the statements.
+    fn addressed_to(self, account: &str) -> Self {
+        let named = |text: &str| text.replace("<user>", account);
+        let faults = self.faults.iter().unique_by(|fault| fault.message());
+        Self {
+            faults: faults.map(|fault| Fault::new(fault.kind, named(fault.message()))).collect(),
+            warnings: self.warnings.iter().unique().map(|warning| named(warning)).collect(),
+        }
+    }
+
     fn column(&mut self, shape: Option<&Shape>, name: &str, setting: &str) -> Option<Column> {
         shape?.column(name, setting).map_err(|fault| self.faults.push(fault)).ok()
     }
@@ -47,12 +59,8 @@ pub async fn review(source: &TableSource) -> Review {
         Reviewer { catalog, source, review: &mut review, shapes: Vec::new() }.run().await
     };
     let failure = outcome.await.err();
-    let named = |text: &str| text.replace("<user>", &account);
-    let faults = review.faults.iter().chain(&failure).unique_by(|fault| fault.message());
-    Review {
-        faults: faults.map(|fault| Fault::new(fault.kind, named(fault.message()))).collect(),
-        warnings: review.warnings.iter().unique().map(|warning| named(warning)).collect(),
-    }
+    review.faults.extend(failure);
+    review.addressed_to(&account)
 }
 
 /// Only what the source's capture mode needs.
@@ -60,7 +68,7 @@ pub async fn review_capture(catalog: &mut Catalog, source: &TableSource) -> Resu
     let mut review = Review::default();
     let plan = review.note(Plan::make(catalog.server.as_mut(), source).await)?;
     capture::check(catalog, source, plan.as_ref(), &mut review).await?;
-    Ok(review)
+    Ok(review.addressed_to(&catalog.account().await?))
 }
 
 struct Reviewer<'a> {
@@ -79,11 +87,18 @@ impl Reviewer<'_> {
             self.shapes.push(self.review.note(shape)?);
         }
         let mut sound = self.source.clone();
-        sound.origin.backref = None;
+        (sound.origin.backref, sound.origin.link_table) = (None, None);
         let has_key = self.key(&mut sound)?;
         self.audit(&mut sound).await?;
         let has_joins = self.joins().await?;
         self.fields();
+        if self.source.origin.takes_backrefs() && self.catalog.is_read_only().await? {
+            self.review.fault(
+                "it is read-only, so no golden id can be written. Remove `backref`, or use the primary",
+            );
+        } else {
+            self.side_table().await?;
+        }
         self.backref().await?;
         if !has_joins {
             sound.origin.joins.clear();
@@ -189,18 +204,35 @@ impl Reviewer<'_> {
         Ok(())
     }
 
+    async fn side_table(&mut self) -> Result<()> {
+        let (source, Some(name)) = (self.source, &self.source.origin.link_table) else { return Ok(()) };
+        let Some(found) = self.review.note(Links::find(self.catalog.server.as_mut(), source).await)? else {
+            return Ok(());
+        };
+        let remedy = Links::new(self.catalog.server.dialect(), source, name).remedy(source);
+        if let Some(links) = found {
+            let outcome = links.rehearse(server::connect(source, Access::Write).await?.as_mut()).await;
+            // A lock is met only by one who has the right.
+            let outcome =
+                outcome.or_else(|fault| if fault.kind == FaultKind::Busy { Ok(()) } else { Err(fault) });
+            self.review.note(outcome.map_err(|fault| fault.advise(remedy)))?;
+        } else if self.catalog.describe(name).await?.is_some() || !self.catalog.may_keep_table(name).await? {
+            self.review.fault(format!("this user may not keep the side table `{name}`. {remedy}"));
+        }
+        Ok(())
+    }
+
     async fn backref(&mut self) -> Result<()> {
         let Some(name) = &self.source.origin.backref else { return Ok(()) };
-        if self.catalog.is_read_only().await? {
-            self.review.fault(
-                "it is read-only, so no golden id can be written. Remove `backref`, or use the primary",
-            );
-        }
         let Some(shape) = &self.shapes[0] else { return Ok(()) };
         let column = match shape.column(name, "backref") {
             Ok(_) => plan::backref(self.catalog.server.dialect(), shape, name),
             Err(fault) => {
-                Err(fault.advise(format!("To add it, run: {}", self.catalog.add_backref(shape, name))))
+                let add = self.catalog.add_backref(shape, name);
+                Err(fault.advise(format!(
+                    "Where no column can be added, write backref = {{ table = \"onefold_links\" }}. \
+                     To add it, run: {add}"
+                )))
             }
         };
         let column = self.review.note(column)?;

@@ -4,6 +4,7 @@ mod activity;
 mod binlog;
 mod dialect;
 mod faults;
+mod grants;
 mod tls;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 pub use binlog::{Binlog, check_log};
 pub use dialect::{MysqlDialect, text_literal};
 use faults::fault;
+pub use grants::Grants;
 use jiff::tz::{Offset, TimeZone};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};

@@ -25,8 +25,7 @@ use pgwire_replication::{Lsn, ReplicationClient, ReplicationEvent};
 pub use publication::tables_digest;
 use publication::{IS_TAKEN_FOR_STANDBY, Publication, State};
 use serde::{Deserialize, Serialize};
-use slot::Slot;
-pub use slot::{detach, limit_wal};
+pub use slot::{Slot, detach, limit_wal};
 pub use stream::TEXT_SETTINGS;
 use watch::{Found, Watched};
 
@@ -70,7 +69,9 @@ pub struct Pgoutput {
 }
 
 pub async fn check(server: &mut dyn Server, source: &TableSource, plan: &Plan) -> Result<Findings> {
-    Ok(Publication::plan(server, source, plan).await?.findings)
+    let mut findings = Publication::plan(server, source, plan).await?.findings;
+    findings.faults.extend(Slot::of(server, source).await?.shortages(server).await?);
+    Ok(findings)
 }
 
 impl Pgoutput {

@@ -129,13 +129,13 @@ async fn server_faults(server: &mut dyn Server) -> Result<Vec<String>> {
     );
     let facts = server.run(&sql).await?;
     let faults = [
-        "its WAL cannot be decoded. Run ALTER SYSTEM SET wal_level = logical and restart it, or use \
-         capture = \"trigger\""
+        "its WAL cannot be decoded. Use capture = \"trigger\", or restart it after you run: \
+         ALTER SYSTEM SET wal_level = logical"
             .to_owned(),
         "it is a standby. Name the primary in `url`, or use capture = \"audit\"".to_owned(),
         format!("this user may not follow the WAL. Run: ALTER ROLE {} REPLICATION", facts.text(0, 4)),
-        "it would take Onefold for a synchronous standby, and hold every commit for it. Name the real \
-         standbys: ALTER SYSTEM SET synchronous_standby_names = '<names>'"
+        "it would take Onefold for a synchronous standby, and hold every commit for it. To name the real \
+         standbys, run: ALTER SYSTEM SET synchronous_standby_names = '<names>'"
             .to_owned(),
     ];
     Ok(faults

@@ -27,13 +27,39 @@ pub struct Slot {
 
 pub async fn connect(source: &TableSource) -> Result<(Box<dyn Server>, Slot)> {
     let mut server = server::connect(source, Access::Write).await?;
-    let sql = format!("{SESSION}; SELECT oid FROM pg_database WHERE datname = current_database()");
-    let name = format!("{}_{}", own_name(source), server.run(&sql).await?.text(0, 0));
-    let from = format!("FROM pg_replication_slots WHERE slot_name = '{name}'");
-    Ok((server, Slot { name, from }))
+    server.run(SESSION).await?;
+    let slot = Slot::of(server.as_mut(), source).await?;
+    Ok((server, slot))
 }
 
 impl Slot {
+    pub async fn of(server: &mut dyn Server, source: &TableSource) -> Result<Self> {
+        let database = server.run("SELECT oid FROM pg_database WHERE datname = current_database()").await?;
+        let name = format!("{}_{}", own_name(source), database.text(0, 0));
+        Ok(Self { from: format!("FROM pg_replication_slots WHERE slot_name = '{name}'"), name })
+    }
+
+    pub async fn exists(&self, server: &mut dyn Server) -> Result<bool> {
+        Ok(!server.run(&format!("SELECT 1 {}", self.from)).await?.is_empty())
+    }
+
+    /// A fault for each of the server's limits that leaves no room for this slot, or for its stream.
+    pub async fn shortages(&self, server: &mut dyn Server) -> Result<Vec<String>> {
+        let sql = format!(
+            "SELECT name, used + 4 FROM pg_settings JOIN (VALUES \
+                 ('max_replication_slots', (SELECT count(*) FROM pg_replication_slots), EXISTS (SELECT {from})), \
+                 ('max_wal_senders', (SELECT count(*) FROM pg_stat_replication), EXISTS (SELECT {from} AND active)) \
+             ) limits (name, used, has_one) USING (name) WHERE NOT has_one AND used >= setting::int",
+            from = self.from
+        );
+        let full = server.run(&sql).await?;
+        let fault = |row| {
+            let (setting, enough) = (full.text(row, 0), full.text(row, 1));
+            format!("`{setting}` is used up. Restart it after you run: ALTER SYSTEM SET {setting} = {enough}")
+        };
+        Ok((0..full.len()).map(fault).collect())
+    }
+
     /// Whether it still holds everything after this position. One that was made anew starts later.
     pub async fn covers(&self, server: &mut dyn Server, lsn: u64) -> Result<bool> {
         let sql = format!(

@@ -24,6 +24,8 @@ pub struct Installation {
     pub changes: String,
     /// Its text columns.
     pub keys: Vec<String>,
+    /// The positions in the plan of the tables that take triggers.
+    tables: Vec<usize>,
     listing: Listing,
     wanted: Vec<Object>,
 }
@@ -95,7 +97,7 @@ impl Installation {
             vec![Object { name, on: String::new(), create: triggers.create_table(&changes, &keys) }];
         let text = wanted.iter().chain(&objects(0)).map(|object| &object.create).join(";");
         wanted.extend(objects(xxh3_64(text.as_bytes()) as u32));
-        Ok((Self { triggers, changes, keys, listing, wanted }, findings))
+        Ok((Self { triggers, changes, keys, tables, listing, wanted }, findings))
     }
 
     /// `None` unless exactly the wanted objects are there, and at work.
@@ -157,8 +159,16 @@ async fn remove(server: &mut dyn Server, objects: Vec<Installed>, removed: &mut 
     Ok(())
 }
 
+/// Triggers that are in place need no right to install them.
 pub async fn check(server: &mut dyn Server, source: &TableSource, plan: &Plan) -> Result<Findings> {
-    Ok(Installation::plan(server, source, plan).await?.1)
+    let (installation, mut findings) = Installation::plan(server, source, plan).await?;
+    if installation.digest(server).await?.is_none() {
+        for &table in &installation.tables {
+            let target = Target { plan, table, name: own_name(source), changes: &installation.changes };
+            findings.faults.extend(installation.triggers.lacking(server, &target).await?);
+        }
+    }
+    Ok(findings)
 }
 
 /// Needs no plan, since the tables may be gone. Names each object in `removed`.

@@ -40,6 +40,7 @@ const CHECK_TRIGGERS_EVERY: Duration = Duration::from_secs(5);
 /// The change table has the columns `id` (unique, above 0, never reused), `tbl` (the table's position
 /// in the plan, or -1 if the change could not be noted), and texts `k0`, `k1`... for that table's key.
 /// The triggers must need no rights of the application, and leave its "last inserted id" alone.
+#[async_trait]
 pub trait Triggers: Sync {
     /// Selects each trigger, function and table whose name starts with `onefold_`, in the order to drop
     /// them: its kind (`trigger`, `function` or `table`), its name, the table that a trigger is on, the
@@ -61,6 +62,11 @@ pub trait Triggers: Sync {
 
     /// Settings under which DDL waits for a lock briefly, since the application queues behind it.
     fn session(&self) -> &'static str;
+
+    /// Each right that this user lacks for installing on one table, with the statement that gives it.
+    async fn lacking(&self, _server: &mut dyn Server, _target: &Target<'_>) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The rights that installing needs.
     fn remedy(&self) -> &'static str;

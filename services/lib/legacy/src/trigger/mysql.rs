@@ -1,14 +1,18 @@
 //! Triggers on MySQL and MariaDB. They run with their definer's rights.
 
+use async_trait::async_trait;
 use itertools::Itertools;
+use onefold_model::Result;
 
 use super::{Object, Target, Triggers};
-use crate::mysql::text_literal;
+use crate::mysql::{Grants, text_literal};
 use crate::plan::Plan;
+use crate::server::Server;
 use crate::shape::{Class, Shape};
 
 pub struct MysqlTriggers;
 
+#[async_trait]
 impl Triggers for MysqlTriggers {
     /// One schema at a time, or MariaDB would open every table on the server.
     fn list(&self, schemas: &[&str]) -> String {
@@ -91,6 +95,33 @@ impl Triggers for MysqlTriggers {
     /// A trigger keeps the mode that it was made under, and a strict one could fail the application.
     fn session(&self) -> &'static str {
         "SET lock_wait_timeout = 1, sql_mode = ''"
+    }
+
+    async fn lacking(&self, server: &mut dyn Server, target: &Target<'_>) -> Result<Vec<String>> {
+        let (Target { plan, changes, name, .. }, mut faults) = (target, Vec::new());
+        let (grants, shape) = (Grants::read(server).await?, &plan.tables[target.table].shape);
+        if !grants.allow("TRIGGER", &shape.schema, &shape.name) {
+            let table = plan.dialect.table(shape);
+            faults.push(format!("this user may not make triggers. Run: GRANT TRIGGER ON {table} TO <user>"));
+        }
+        let lacks =
+            |right: &&str| !grants.allow(right, &plan.main().shape.schema, &format!("{name}_changes"));
+        let rights = ["CREATE", "DROP", "SELECT", "INSERT", "UPDATE", "DELETE"];
+        if rights.iter().any(lacks) {
+            let rights = rights.join(", ");
+            faults.push(format!(
+                "this user may not keep the change table. Run: GRANT {rights} ON {changes} TO <user>"
+            ));
+        }
+        let is_guarded = server.run("SELECT @@log_bin AND NOT @@log_bin_trust_function_creators").await?;
+        if is_guarded.text(0, 0) == "1" && !grants.allow("SUPER", "*", "*") {
+            faults.push(
+                "with the binary log on, only SUPER may make triggers. \
+                 Run: SET GLOBAL log_bin_trust_function_creators = ON"
+                    .to_owned(),
+            );
+        }
+        Ok(faults)
     }
 
     fn remedy(&self) -> &'static str {

@@ -1,11 +1,14 @@
 //! Triggers on PostgreSQL. Their function runs with its owner's rights.
 
+use async_trait::async_trait;
 use itertools::Itertools;
+use onefold_model::Result;
 
 use super::{Object, Target, Triggers};
 use crate::pgoutput::{TEXT_SETTINGS, tables_digest};
 use crate::plan::Plan;
 use crate::postgres::text_literal;
+use crate::server::Server;
 use crate::shape::Shape;
 
 /// A sequence would change the application's `lastval()`. Each insert moves the WAL's position, so no
@@ -14,6 +17,7 @@ const ID: &str = "(pg_current_wal_insert_lsn() - '0/0') * 4294967296 + pg_backen
 
 pub struct PostgresTriggers;
 
+#[async_trait]
 impl Triggers for PostgresTriggers {
     /// A trigger that was disabled and enabled again has a newer catalog row.
     fn list(&self, _: &[&str]) -> String {
@@ -75,6 +79,34 @@ impl Triggers for PostgresTriggers {
 
     fn session(&self) -> &'static str {
         "SET lock_timeout = '200ms'; SET synchronous_commit = local"
+    }
+
+    async fn lacking(&self, server: &mut dyn Server, target: &Target<'_>) -> Result<Vec<String>> {
+        let table = target.plan.dialect.table(&target.plan.tables[target.table].shape);
+        let sql = format!(
+            "SELECT pg_has_role(relowner, 'USAGE'), rolsuper, has_schema_privilege(relnamespace, 'CREATE'), \
+                 relowner::regrole, relnamespace::regnamespace \
+             FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = to_regclass({})",
+            text_literal(&table)
+        );
+        let facts = server.run(&sql).await?;
+        let [owns, is_superuser, may_create] = [0, 1, 2].map(|at| facts.text(0, at) == "t");
+        let (owner, schema) = (facts.text(0, 3), facts.text(0, 4));
+        // A member of a superuser's role could become that superuser.
+        let remedy = match is_superuser {
+            true => "Give the table to a role that is no superuser, and grant that role to <user>".to_owned(),
+            false => format!("Run: GRANT {owner} TO <user>"),
+        };
+        let faults = [
+            (owns, format!("only the owner of {table} can keep triggers on it. {remedy}")),
+            (
+                may_create,
+                format!(
+                    "this user may not make the change table. Run: GRANT CREATE ON SCHEMA {schema} TO <user>"
+                ),
+            ),
+        ];
+        Ok(faults.into_iter().filter(|(is_met, _)| !is_met).map(|(_, fault)| fault).collect())
     }
 
     fn remedy(&self) -> &'static str {
