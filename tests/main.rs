@@ -29,4 +29,5 @@ mod tls;
 mod triggers;
 mod values;
 mod vehicles;
+mod verify;
 mod write_back;

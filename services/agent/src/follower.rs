@@ -229,7 +229,7 @@ async fn next_finding(sweep: &mut Option<Sweep>) -> Result<Finding> {
 }
 
 /// In order, so that the database reads neighbouring rows together.
-fn distinct(mut keys: Vec<String>) -> Vec<String> {
+pub fn distinct(mut keys: Vec<String>) -> Vec<String> {
     keys.sort_unstable_by(|a, b| onefold_model::key::order(a, b));
     keys.dedup();
     keys

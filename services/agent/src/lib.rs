@@ -7,6 +7,7 @@ mod follower;
 mod ledger;
 mod push;
 mod schedule;
+mod survey;
 mod sweep;
 
 use std::convert::Infallible;
@@ -19,6 +20,7 @@ use onefold_legacy::Reader;
 use onefold_model::{Origin, Result, Source, TableSource};
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Lease, Role, Store};
+pub use survey::{Mismatch, Sighting, Survey, survey};
 
 /// Follows one source for ever. It returns only a mistake in the set-up.
 pub async fn run(source: Source, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {

@@ -71,7 +71,9 @@ impl Schedule {
         let before = self.requests.len();
         for request in open.iter().filter(|request| !noted.contains(&request.id)) {
             self.requests.push((request.id, None));
-            if request.kind == RequestKind::Sweep || !self.sees_everything {
+            if request.kind == RequestKind::Sweep
+                || request.kind == RequestKind::CatchUp && !self.sees_everything
+            {
                 self.owe_sweep();
             }
         }

@@ -87,7 +87,7 @@ async fn sweep(
     let (mut scan, mut start) = (Scan::default(), Instant::now());
     while let Some(page) = reader.scan(&mut scan).await? {
         for rows in page {
-            enter(&mut found, source, &rows).map_err(no_room)?;
+            entries(source, &rows).try_for_each(|(key, row)| found.add(key, row)).map_err(no_room)?;
             if !rows.rejected.is_empty() {
                 let _ = sender
                     .send(Ok(Finding::Rejected(Rows { rejected: rows.rejected, ..Rows::default() })))
@@ -145,16 +145,14 @@ async fn write_back_ends(store: &mut Session, source: &TableSource) -> Result<bo
     Ok(false)
 }
 
-fn enter(ledger: &mut Ledger, source: &TableSource, rows: &Rows) -> io::Result<()> {
-    for row in 0..rows.grid.len() {
+/// Each row's key, content hash and back-reference. A row past a limit agrees with anything.
+pub fn entries<'a>(source: &'a TableSource, rows: &'a Rows) -> impl Iterator<Item = (&'a str, Entry)> {
+    let taken = (0..rows.grid.len()).map(|row| {
         let names = source.fields.iter().map(|mapping| mapping.field.as_str());
         let hash = content_hash(names.zip(rows.grid.row(row).skip(1)));
-        ledger.add(
-            rows.grid.text(row, 0),
-            Entry { hash, id: rows.backrefs.get(row).copied().unwrap_or(ANY) },
-        )?;
-    }
-    rows.rejected.iter().try_for_each(|row| ledger.add(&row.key, Entry { hash: ANY, id: ANY }))
+        (rows.grid.text(row, 0), Entry { hash, id: rows.backrefs.get(row).copied().unwrap_or(ANY) })
+    });
+    taken.chain(rows.rejected.iter().map(|row| (row.key.as_str(), Entry { hash: ANY, id: ANY })))
 }
 
 fn report_differences(stored: Ledger, found: Ledger, sender: &Sender) -> io::Result<()> {

@@ -72,6 +72,8 @@ pub enum Command {
         #[arg(value_name = "SOURCE")]
         sources: Vec<String>,
     },
+    /// Compare the sources, the store, a fresh resolve and the back-references, and exit 1 on any difference
+    Verify(crate::verify::Args),
     /// List, show, replay or discard parked items
     #[command(subcommand)]
     Failed(crate::failed::Action),

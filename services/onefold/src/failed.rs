@@ -11,7 +11,7 @@ use onefold_store::{ParkedItem, RequestKind, Session, Stage, Store};
 use serde_json::{Value, json};
 
 use crate::cli::duration;
-use crate::services::bus;
+use crate::services::{Services, bus};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -33,7 +33,7 @@ pub enum Action {
         #[arg(long, conflicts_with = "json")]
         raw: bool,
     },
-    /// Try items again, through the running services. What fails again stays parked
+    /// Try items again. What fails again stays parked
     Replay {
         #[command(flatten)]
         choice: Choice,
@@ -156,7 +156,7 @@ async fn replay(
         tried.extend(rows.into_iter().chain(messages));
     }
     if !tried.is_empty() {
-        crate::wait::command(config, timeout).await?;
+        Services::new(config.clone()).standing_in(crate::wait::command(config, timeout)).await?;
     }
     let mut mended = 0;
     for item in tried {
@@ -178,7 +178,7 @@ fn described(item: &ParkedItem) -> Value {
 }
 
 /// Users' text may hold what a terminal would obey.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 

@@ -8,6 +8,7 @@ mod matching;
 mod profile;
 mod services;
 mod status;
+mod verify;
 mod wait;
 
 use std::process::ExitCode;
@@ -53,6 +54,7 @@ fn dispatch(cli: Cli) -> Result<()> {
             let config = config()?;
             block_on(status::command(&config, &Store::new(config.store.clone()), json))
         }
+        Command::Verify(args) => block_on(verify::command(config()?, args)),
         Command::Failed(action) => block_on(failed::command(&config()?, action)),
         Command::Explain { entity, id, json } => block_on(matching::explain(&config()?, &entity, id, json)),
         Command::Train { entities, dry_run, json } => {

@@ -1,14 +1,13 @@
 //! `onefold explain` and `onefold train`.
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::Result;
 use onefold_model::{Config, GoldenId};
-use onefold_store::{Role, Store};
+use onefold_store::{Order, Store};
 use onefold_transformer::{Preview, Regrouping};
 
-use crate::services::{bus, chosen_entities};
+use crate::services::{Services, chosen_entities};
 
 /// How many merges, and how many splits, are printed as text.
 const EXAMPLES: usize = 20;
@@ -25,7 +24,7 @@ pub async fn train(config: &Config, names: &[String], dry_run: bool, json: bool)
     for entity in chosen_entities(config, names)? {
         let preview = onefold_transformer::preview(config, entity, &store).await?;
         if !dry_run {
-            install(config, entity, &store).await?;
+            Services::new(config.clone()).order(entity, Order::Train).await?;
         }
         if !json {
             print(&mut out, &preview, dry_run)?;
@@ -36,28 +35,6 @@ pub async fn train(config: &Config, names: &[String], dry_run: bool, json: bool)
         writeln!(out, "{}", serde_json::to_string_pretty(&previews)?)?;
     }
     Ok(())
-}
-
-/// Only an entity's transformer writes to it. If none is running, this process stands in.
-async fn install(config: &Config, entity: &str, store: &Store) -> Result<()> {
-    let mut session = store.connect().await?;
-    let request = session.ask_to_train(entity).await?;
-    let is_running = store.report(&mut session, Role::Transformer(entity)).await?.is_some();
-    let met = async {
-        while session.training_requests(entity).await?.contains(&request) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        Ok(())
-    };
-    let mut stand_in = tokio::task::JoinSet::new();
-    if !is_running {
-        let (config, entity, store) = (config.clone(), entity.to_owned(), store.clone());
-        stand_in.spawn(async move { onefold_transformer::run(&config, &entity, store, bus(&config)).await });
-    }
-    tokio::select! {
-        outcome = met => outcome,
-        Some(ended) = stand_in.join_next() => match ended?? {},
-    }
 }
 
 fn print(out: &mut impl Write, preview: &Preview, dry_run: bool) -> std::io::Result<()> {

@@ -5,15 +5,18 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use onefold_bus::{Bus, InProcess, RabbitMq};
 use onefold_model::{Config, Fault, Source};
 use onefold_runtime::{Retry, unless_away};
-use onefold_store::{Role, Store};
+use onefold_store::{Order, Role, Store};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{Instrument, error_span};
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 type Tasks = JoinSet<Result<Infallible, Fault>>;
 
@@ -52,20 +55,6 @@ impl Services {
         if no_write {
             Arc::make_mut(&mut self.config).sources.iter_mut().for_each(Source::make_read_only);
         }
-        let start = || {
-            let mut tasks = Tasks::new();
-            self.config.entities.iter().for_each(|entity| self.transformer(&mut tasks, &entity.name));
-            self.config.sources.iter().for_each(|source| self.agent(&mut tasks, source));
-            self.config.sources.iter().for_each(|source| self.subscriber(&mut tasks, source));
-            first_failure(tasks)
-        };
-        let services = async {
-            match self.bus.is_shared() {
-                true => start().await,
-                // Two processes cannot share out the roles over a bus that only one of them can hear.
-                false => self.store.serve(Role::Loop, &Retry::default(), |_| start()).await,
-            }
-        };
         let caught_up = async {
             if !once {
                 std::future::pending::<()>().await;
@@ -73,11 +62,74 @@ impl Services {
             crate::wait::until_quiet(&self.config, &self.store).await
         };
         tokio::select! {
-            outcome = self.until_signal(services) => match outcome {
+            outcome = self.until_signal(self.all()) => match outcome {
                 Ok(()) if once => bail!("stopped before it had caught up"),
                 outcome => outcome,
             },
             outcome = caught_up => Ok(outcome?),
+        }
+    }
+
+    async fn all(&self) -> Result<Infallible, Fault> {
+        let start = || {
+            let mut tasks = Tasks::new();
+            self.config.entities.iter().for_each(|entity| self.transformer(&mut tasks, &entity.name));
+            self.config.sources.iter().for_each(|source| self.agent(&mut tasks, source));
+            self.config.sources.iter().for_each(|source| self.subscriber(&mut tasks, source));
+            first_failure(tasks)
+        };
+        match self.bus.is_shared() {
+            true => start().await,
+            // Two processes cannot share out the roles over a bus that only one of them can hear.
+            false => self.store.serve(Role::Loop, &Retry::default(), |_| start()).await,
+        }
+    }
+
+    /// Does work that needs every service. For those that are not running, this process stands in.
+    pub async fn standing_in<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut roles = Vec::new();
+        for source in &self.config.sources {
+            roles.extend([Role::Agent(&source.name), Role::Transformer(&source.entity)]);
+            roles.extend(source.takes_backrefs().then_some(Role::Subscriber(&source.name)));
+        }
+        self.unless_running(&roles, self.all(), work).await
+    }
+
+    /// Only an entity's transformer writes to it. If none is running, this process stands in.
+    pub async fn order(&self, entity: &str, order: Order) -> Result<()> {
+        let stand_in = async {
+            let mut tasks = Tasks::new();
+            self.transformer(&mut tasks, entity);
+            first_failure(tasks).await
+        };
+        let work =
+            async { Ok(crate::wait::carry_out(&mut self.store.connect().await?, entity, order).await?) };
+        self.unless_running(&[Role::Transformer(entity)], stand_in, work).await
+    }
+
+    async fn unless_running<T>(
+        &self,
+        roles: &[Role<'_>],
+        stand_ins: impl Future<Output = Result<Infallible, Fault>>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        // The roles are watched throughout, since their holders may be stopped meanwhile.
+        let when_needed = async {
+            let mut session = self.store.connect().await?;
+            'watch: loop {
+                for &role in roles {
+                    if self.store.report(&mut session, role).await?.is_none() {
+                        break 'watch;
+                    }
+                }
+                tokio::time::sleep(WATCH_EVERY).await;
+            }
+            drop(session);
+            stand_ins.await
+        };
+        tokio::select! {
+            Err(fault) = when_needed => Err(fault.into()),
+            outcome = work => outcome,
         }
     }
 

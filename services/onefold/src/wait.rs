@@ -1,11 +1,11 @@
-//! `onefold wait` and `onefold resync`: requests to the running agents.
+//! Requests to the running services, and waiting for their answers: `onefold wait` and `onefold resync`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use onefold_model::{Config, Result};
+use onefold_model::{Config, Result, Source};
 use onefold_runtime::patiently;
-use onefold_store::{RequestKind, Session, Store};
+use onefold_store::{Order, RequestKind, Session, Store};
 
 use crate::services::chosen_sources;
 use crate::status;
@@ -13,10 +13,19 @@ use crate::status;
 const CHECK_EVERY: Duration = Duration::from_millis(20);
 
 pub async fn command(config: &Config, timeout: Duration) -> anyhow::Result<()> {
-    let store = Store::new(config.store.clone());
-    if let Ok(outcome) = tokio::time::timeout(timeout, until_quiet(config, &store)).await {
-        return Ok(outcome?);
+    within(config, timeout, until_quiet(config, &Store::new(config.store.clone()))).await
+}
+
+/// Gives up on work that waits for the services, and says what they are waiting for.
+pub async fn within<E: Into<anyhow::Error>>(
+    config: &Config,
+    timeout: Duration,
+    work: impl Future<Output = Result<(), E>>,
+) -> anyhow::Result<()> {
+    if let Ok(outcome) = tokio::time::timeout(timeout, work).await {
+        return outcome.map_err(Into::into);
     }
+    let store = Store::new(config.store.clone());
     let reasons = match tokio::time::timeout(Duration::from_secs(2), status::gather(config, &store)).await {
         Ok(Ok(status)) => status.obstacles().join("; "),
         Ok(Err(fault)) => fault.to_string(),
@@ -54,6 +63,37 @@ async fn until_answered(config: &Config, session: &mut Session) -> Result<()> {
     }
     while session.requests().await?.iter().any(|open| open.id <= last && config.source(&open.source).is_ok())
     {
+        tokio::time::sleep(CHECK_EVERY).await;
+    }
+    Ok(())
+}
+
+/// Waits for one agent's answer and, if asked to, for the ids then due to its source. Gives false on a timeout.
+pub async fn for_source(
+    session: &mut Session,
+    source: &Source,
+    kind: RequestKind,
+    awaits_ids: bool,
+    timeout: Duration,
+) -> Result<bool> {
+    let (start, request, mut end) = (Instant::now(), session.ask(&source.name, kind).await?, None);
+    while start.elapsed() < timeout {
+        if session.requests().await?.iter().all(|open| open.id != request) {
+            let backlogs = session.backlogs(&source.entity).await?;
+            let own = backlogs.iter().find(|backlog| backlog.source.as_ref() == Some(&source.name));
+            if !awaits_ids || own.is_none_or(|backlog| backlog.first > *end.get_or_insert(backlog.last)) {
+                return Ok(true);
+            }
+        }
+        tokio::time::sleep(CHECK_EVERY).await;
+    }
+    Ok(false)
+}
+
+/// Returns once the entity's transformer has committed the order.
+pub async fn carry_out(session: &mut Session, entity: &str, order: Order) -> Result<()> {
+    let request = session.order(entity, order).await?;
+    while session.orders(entity).await?.contains(&(request, order)) {
         tokio::time::sleep(CHECK_EVERY).await;
     }
     Ok(())

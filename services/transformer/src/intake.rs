@@ -36,6 +36,8 @@ pub struct Staged {
     pub unlinked: Vec<(usize, String)>,
     /// The ids that rows were seen to hold.
     pub backrefs: HashMap<RecordId, GoldenId>,
+    /// Golden records that a repair found wrong. They go, unless records are linked to them.
+    pub doubtful: Vec<GoldenId>,
 }
 
 /// The source that a routing key names.
@@ -56,14 +58,8 @@ fn decode(body: &[u8]) -> Option<(ChangeBatch, Rows, Grid)> {
 }
 
 impl Intake {
-    pub fn new(progress: BTreeMap<String, Progress>) -> Self {
-        Self {
-            progress,
-            staged: Staged::default(),
-            parked: Vec::new(),
-            answers: Vec::new(),
-            heard_first_load: false,
-        }
+    pub fn new(progress: BTreeMap<String, Progress>, staged: Staged) -> Self {
+        Self { progress, staged, parked: Vec::new(), answers: Vec::new(), heard_first_load: false }
     }
 
     /// Stages the rows that applications have pushed, and gives back the agents' messages.

@@ -4,6 +4,7 @@
 //! resolves, commits once, and only then acknowledges. After any fault of the store, memory may be
 //! ahead of it: so the lease is taken anew, which fences the old commit, and everything is reloaded.
 
+mod audit;
 mod columns;
 mod inspect;
 mod intake;
@@ -18,13 +19,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use audit::{Flaw, audit};
 pub use inspect::{Preview, Regrouping, explain, preview};
-use intake::Intake;
+use intake::{Intake, Staged};
 use memory::Memory;
-use onefold_bus::{Bus, Consumer, Delivery, Queue};
+use onefold_bus::{Bus, Delivery, Queue};
 use onefold_model::{Config, Fault, Result};
 use onefold_runtime::Retry;
-use onefold_store::{Lease, Role, Session, Store};
+use onefold_store::{Lease, Order, Role, Session, Store};
 use settings::Settings;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, block_in_place};
@@ -49,39 +51,12 @@ async fn serve(
     bus: &Arc<dyn Bus>,
     retry: &Retry,
 ) -> Result<Infallible> {
-    let memory = Memory::load(settings.clone(), &lease).await?;
-    let mut session = lease.connect().await?;
-    session.plan_for_changes().await?;
-    let committed = Arc::new(Notify::new());
-    let mut relay = JoinSet::new();
-    relay
-        .spawn(relay::run(settings.clone(), lease.clone(), bus.clone(), committed.clone()).in_current_span());
-    let mut transformer = Transformer {
-        memory,
-        lease,
-        committed,
-        last_heard: Instant::now(),
-        next_check: Instant::now(),
-        requests: Vec::new(),
-    };
-    transformer.check_requests(&mut session).await?;
-    // A changed config is applied, and a first load that was cut short is resolved, by an empty commit.
-    session = transformer.commit(session, Vec::new()).await?;
-
-    let queue = Queue::changes(&settings.entity.name);
     loop {
-        let mut consumer = retry.run(|| bus.consumer(&queue)).await?;
-        let fault = loop {
-            let deliveries = match transformer.receive(&mut session, consumer.as_mut()).await? {
-                Ok(deliveries) => deliveries,
-                Err(fault) => break fault,
-            };
-            session = transformer.commit(session, deliveries).await?;
-            if let Err(fault) = consumer.acknowledge().await {
-                break fault;
-            }
-        };
-        retry.failed(fault).await?;
+        let (mut transformer, session) = Transformer::start(settings, &lease).await?;
+        let mut helpers = JoinSet::new();
+        let committed = transformer.committed.clone();
+        helpers.spawn(relay::run(settings.clone(), lease.clone(), bus.clone(), committed).in_current_span());
+        transformer.run(session, bus.as_ref(), retry).await?;
     }
 }
 
@@ -91,45 +66,84 @@ struct Transformer {
     committed: Arc<Notify>,
     /// When a source that is still loading last sent anything.
     last_heard: Instant,
-    next_check: Instant,
-    /// The requests that the next commit meets.
+}
+
+/// What one commit takes in.
+#[derive(Default)]
+struct Work {
+    deliveries: Vec<Delivery>,
+    staged: Staged,
+    /// The requests that it meets.
     requests: Vec<i64>,
 }
 
 impl Transformer {
-    /// Waits until there is something to commit: batches, a request to train, or the end of the wait
-    /// for a first load. The outer fault is the store's, and the inner the broker's.
-    async fn receive(
-        &mut self,
-        session: &mut Session,
-        consumer: &mut dyn Consumer,
-    ) -> Result<Result<Vec<Delivery>>> {
+    async fn start(settings: &Arc<Settings>, lease: &Lease) -> Result<(Self, Session)> {
+        let (mut session, mut work) = (lease.connect().await?, Work::default());
+        let orders = session.orders(&settings.entity.name).await?;
+        work.requests.extend(orders.iter().filter(|(_, order)| *order == Order::Mend).map(|&(id, _)| id));
+        let mends = !work.requests.is_empty();
+        let mut memory = Memory::load(settings.clone(), lease, mends).await?;
+        if mends {
+            work.staged = audit::stage_repair(&mut memory, &mut lease.connect().await?).await?;
+        }
+        session.plan_for_changes().await?;
+        let mut transformer =
+            Self { memory, lease: lease.clone(), committed: Arc::default(), last_heard: Instant::now() };
+        // A changed config is applied, and a first load that was cut short is resolved, by this commit.
+        let session = transformer.commit(session, work).await?;
+        Ok((transformer, session))
+    }
+
+    /// Returns when it must be loaded anew. Orders are carried out even while the broker is away.
+    async fn run(&mut self, mut session: Session, bus: &dyn Bus, retry: &Retry) -> Result<()> {
+        let entity = self.memory.settings.entity.name.clone();
+        let (queue, mut subscription, mut next_check) = (Queue::changes(&entity), None, Instant::now());
         loop {
-            if self.next_check <= Instant::now() {
-                let was_patient = self.next_check - CHECK_EVERY < self.last_heard + FIRST_LOAD_PATIENCE;
-                let gives_up = was_patient && self.last_heard.elapsed() >= FIRST_LOAD_PATIENCE;
-                if self.check_requests(session).await? || gives_up && !self.memory.is_resolved {
-                    return Ok(Ok(Vec::new()));
+            if next_check <= Instant::now() {
+                let was_patient = next_check - CHECK_EVERY < self.last_heard + FIRST_LOAD_PATIENCE;
+                next_check = Instant::now() + CHECK_EVERY;
+                if was_patient && self.last_heard.elapsed() >= FIRST_LOAD_PATIENCE && !self.memory.is_resolved
+                {
+                    session = self.commit(session, Work::default()).await?;
+                }
+                for (request, order) in session.orders(&entity).await? {
+                    let work = Work { requests: vec![request], ..Work::default() };
+                    match order {
+                        Order::Mend => return Ok(()),
+                        Order::Train => self.memory.must_train = true,
+                        Order::Erase(_) => continue,
+                    }
+                    session = self.commit(session, work).await?;
                 }
             }
-            if let Ok(received) = tokio::time::timeout_at(self.next_check, consumer.receive()).await {
-                return Ok(received);
+            let outcome = match &mut subscription {
+                None => bus.consumer(&queue).await.map(|consumer| {
+                    subscription = Some(consumer);
+                    retry.succeeded();
+                }),
+                Some(consumer) => match tokio::time::timeout_at(next_check, consumer.receive()).await {
+                    Ok(Ok(deliveries)) => {
+                        session = self.commit(session, Work { deliveries, ..Work::default() }).await?;
+                        consumer.acknowledge().await
+                    }
+                    Ok(Err(fault)) => Err(fault),
+                    Err(_) => Ok(()),
+                },
+            };
+            if let Err(fault) = outcome {
+                subscription = None;
+                retry.failed(fault).await?;
             }
         }
     }
 
-    async fn check_requests(&mut self, session: &mut Session) -> Result<bool> {
-        self.next_check = Instant::now() + CHECK_EVERY;
-        self.requests = session.training_requests(&self.memory.settings.entity.name).await?;
-        self.memory.must_train = !self.requests.is_empty();
-        Ok(self.memory.must_train)
-    }
-
-    async fn commit(&mut self, mut session: Session, deliveries: Vec<Delivery>) -> Result<Session> {
+    async fn commit(&mut self, mut session: Session, work: Work) -> Result<Session> {
+        let Work { deliveries, staged, requests } = work;
         let entity = self.memory.settings.entity.name.clone();
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
-        let mut intake = Intake::new(before.clone());
+        let mut intake = Intake::new(before.clone(), staged);
         let deliveries = intake.take_pushed(&mut self.memory, &mut session, deliveries).await?;
         let at = self.memory.next_commit_time();
         let first = session.delta(&self.memory.settings.columns.layout, at);
@@ -166,7 +180,7 @@ impl Transformer {
         for item in &intake.parked {
             session.park(item).await?;
         }
-        intake.answers.append(&mut self.requests);
+        intake.answers.extend(requests);
         session.close_requests(&intake.answers).await?;
         session.commit(&self.lease).await?;
         self.committed.notify_one();

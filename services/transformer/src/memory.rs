@@ -40,9 +40,10 @@ fn link(stored: StoredLink) -> Link {
 }
 
 impl Memory {
-    pub async fn load(settings: Arc<Settings>, lease: &Lease) -> Result<Self> {
+    /// `tidies` first makes the stored tables agree with each other.
+    pub async fn load(settings: Arc<Settings>, lease: &Lease, tidies: bool) -> Result<Self> {
         let (start, mut session) = (Instant::now(), lease.connect().await?);
-        let stored = prepare(&mut session, &settings, lease).await?;
+        let stored = prepare(&mut session, &settings, lease, tidies).await?;
         let memory = Self::read(settings, &mut session, &stored, None).await?;
         tracing::info!(records = memory.resolver.len(), took = ?start.elapsed(), "ready");
         Ok(memory)
@@ -173,10 +174,18 @@ impl Memory {
 }
 
 /// Makes the entity's tables, and gives its stored state.
-async fn prepare(session: &mut Session, settings: &Settings, lease: &Lease) -> Result<EntityState> {
+async fn prepare(
+    session: &mut Session,
+    settings: &Settings,
+    lease: &Lease,
+    tidies: bool,
+) -> Result<EntityState> {
     let entity = &settings.entity.name;
     session.begin().await?;
     session.apply_layout(&settings.columns.layout).await?;
+    if tidies {
+        session.tidy(entity).await?;
+    }
     session.keep_backrefs_for(entity, &settings.written_sources().collect::<Vec<_>>()).await?;
     let empty = EntityState {
         fields: settings.field_names.clone(),

@@ -55,6 +55,7 @@ pub fn changes(
         }
         out.links(resolver, staged, &outcome.relinked, had_links);
         out.retirements(&outcome.retired);
+        out.unfounded(resolver, &staged.doubtful);
     }
     out.messages.close(&mut out.delta, true);
     out.send();
@@ -212,6 +213,12 @@ impl Output<'_> {
                 self.pause();
             }
         }
+    }
+
+    fn unfounded(&mut self, resolver: &Resolver, doubtful: &[GoldenId]) {
+        let has_row = |id: &GoldenId| self.versions.get(id).is_some_and(|version| version.digest.is_some());
+        let ids = doubtful.iter().copied().filter(|id| has_row(id) && resolver.golden(*id).is_none());
+        self.retirements(&ids.map(|id| Retired { id, into: None }).collect::<Vec<_>>());
     }
 
     fn retirements(&mut self, retired: &[Retired]) {

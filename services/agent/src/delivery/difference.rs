@@ -11,7 +11,8 @@ use super::contents::{Contents, bad_row};
 use super::spool::Spool;
 use super::{Applied, MOST_BAD_ROWS, Refusal};
 use crate::feed::Feed;
-use crate::ledger::{self, Entry, Ledger, Verdict, no_room};
+use crate::ledger::{self, ANY, Entry, Ledger, Verdict, no_room};
+use crate::survey::Suspects;
 
 pub struct Difference {
     pub contents: Contents,
@@ -59,7 +60,7 @@ impl Difference {
         while left > 0
             && let Some(row) = rows.next_row().map_err(no_room)?
         {
-            if self.changed[number / 64] >> (number % 64) & 1 == 1 {
+            if is_set(&self.changed, number) {
                 row.cells().for_each(|cell| batch.grid.push(cell));
                 left -= 1;
                 if left == 0 || batch.is_full() {
@@ -80,6 +81,22 @@ impl Difference {
             feed.add(ChangeBatch { deleted, ..ChangeBatch::default() }).await?;
         }
         Ok(count)
+    }
+
+    /// The rows and the deletes that `publish` would send.
+    pub fn suspects_of_change(mut self) -> io::Result<Suspects> {
+        let (mut suspects, mut rows, mut number) = (Suspects::new(), self.contents.rows.replay()?, 0);
+        while let Some(row) = rows.next_row()? {
+            if is_set(&self.changed, number) {
+                suspects.push((row.key().to_owned(), Some(Entry { hash: row.hash, id: ANY })));
+            }
+            number += 1;
+        }
+        let mut keys = self.dropped.replay()?;
+        while let Some(row) = keys.next_row()? {
+            suspects.push((row.key().to_owned(), None));
+        }
+        Ok(suspects)
     }
 
     /// Why none of it may be applied.
@@ -135,6 +152,10 @@ impl Difference {
         }
         withholds
     }
+}
+
+fn is_set(bits: &[u64], number: usize) -> bool {
+    bits[number / 64] >> (number % 64) & 1 == 1
 }
 
 /// `repeats` leads from a row's number to that of the first row with its key.

@@ -10,6 +10,7 @@ mod difference;
 mod folder;
 mod rehearsal;
 mod spool;
+mod survey;
 
 use std::convert::Infallible;
 use std::fmt::Display;
@@ -29,6 +30,7 @@ use tokio::task::block_in_place;
 use self::difference::Difference;
 use self::folder::{Folder, Sighting};
 pub use self::rehearsal::rehearse;
+pub(crate) use self::survey::suspects;
 use crate::bookmark::Bookmark;
 use crate::feed::Feed;
 use crate::follower::CHECK_EVERY;
@@ -250,20 +252,7 @@ impl<'a> Receiver<'a> {
         path: &Path,
         stored: usize,
     ) -> Result<Result<Difference, Refusal>> {
-        let (source, path) = (self.source.clone(), PathBuf::from(path));
-        let contents = match blocking(move || contents::read(&source, file, &path)).await? {
-            Ok(contents) => contents,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        // Both sides of a partition are in memory at once.
-        let size = stored + contents.rows.rows;
-        let mut ledger = Ledger::new(size);
-        if stored > 0 {
-            let note = |key: &str, hash, _| ledger.add(key, Entry { hash, id: ANY }).map_err(no_room);
-            self.store.each_hash(&self.source.entity, &self.source.name, note).await?;
-        }
-        let difference = blocking(move || Difference::find(contents, ledger, size).map_err(no_room)).await?;
-        Ok(difference.refusal(self.source, stored, self.applied.as_ref()).map_or(Ok(difference), Err))
+        compare(self.source, &mut self.store, file, path, stored, self.applied.as_ref()).await
     }
 
     /// Publishes the difference, or parks the delivery and gives false.
@@ -323,6 +312,31 @@ impl<'a> Receiver<'a> {
         }
         Ok(())
     }
+}
+
+/// `stored` is the number of the source's stored records.
+async fn compare(
+    source: &Arc<DeliverySource>,
+    store: &mut Session,
+    file: File,
+    path: &Path,
+    stored: usize,
+    last: Option<&Applied>,
+) -> Result<Result<Difference, Refusal>> {
+    let (owned, path) = (source.clone(), PathBuf::from(path));
+    let contents = match blocking(move || contents::read(&owned, file, &path)).await? {
+        Ok(contents) => contents,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    // Both sides of a partition are in memory at once.
+    let size = stored + contents.rows.rows;
+    let mut ledger = Ledger::new(size);
+    if stored > 0 {
+        let note = |key: &str, hash, _| ledger.add(key, Entry { hash, id: ANY }).map_err(no_room);
+        store.each_hash(&source.entity, &source.name, note).await?;
+    }
+    let difference = blocking(move || Difference::find(contents, ledger, size).map_err(no_room)).await?;
+    Ok(difference.refusal(source, stored, last).map_or(Ok(difference), Err))
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

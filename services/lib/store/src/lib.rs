@@ -14,16 +14,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use entity::{
-    Address, ColumnKind, Delta, EntityState, GoldenColumn, Layout, StoredGhost, StoredLink, StoredRecord,
-    Version,
+    Address, ColumnKind, Delta, EntityState, Fingerprint, GoldenColumn, Layout, StoredGhost, StoredLink,
+    StoredRecord, Version,
 };
 pub use lease::{Lease, Report, Role};
 use onefold_model::{Database, Fault, Result};
 use onefold_sql::Db;
 pub use outbox::{Backlog, Envelope};
-pub use parked::{Parked, ParkedItem, Stage};
+pub use parked::{Parked, ParkedItem, RefusedWrites, Stage};
 pub use pushed::Pushed;
-pub use requests::{Request, RequestKind};
+pub use requests::{Order, Request, RequestKind};
 pub use sheet::Cell;
 pub use sources::Progress;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};

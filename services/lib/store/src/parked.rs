@@ -1,8 +1,8 @@
 //! What could not be applied, kept as raw bytes with its reason.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use onefold_model::{Micros, Result};
+use onefold_model::{GoldenId, Micros, Result};
 use onefold_sql::{Param, Row};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -53,7 +53,27 @@ pub struct ParkedItem {
     pub last_at: Micros,
 }
 
+/// The ids that a source's rows have refused: each key, with a hash of its item's raw bytes.
+pub struct RefusedWrites(HashSet<(Vec<u8>, i64)>);
+
+impl RefusedWrites {
+    pub fn includes(&self, key: &str, id: GoldenId) -> bool {
+        self.0.contains(&(key.into(), xxh3_64(id.to_string().as_bytes()).cast_signed()))
+    }
+}
+
 impl Session {
+    /// Discarded ones too.
+    pub async fn refused_writes(&mut self, source: &str) -> Result<RefusedWrites> {
+        let sql = "SELECT key, raw, discarded FROM onefold_parked WHERE source = $1 AND stage = $2";
+        let write = |row: &Row| {
+            let hash = row.get::<Option<i64>>(2)?.unwrap_or(xxh3_64(row.get(1)?).cast_signed());
+            Ok((row.get(0)?, hash))
+        };
+        let rows = self.db.rows(sql, &[source.into(), Stage::Write.name().into()]).await?;
+        rows.iter().map(write).collect::<Result<_>>().map(RefusedWrites)
+    }
+
     /// What fails again stays parked once, with one more attempt.
     pub async fn park(&mut self, item: &Parked) -> Result<()> {
         let sql = "INSERT INTO onefold_parked AS p (source, stage, digest, key, reason, remedy, raw, first_at, last_at) \

@@ -1,22 +1,26 @@
 //! Operators' requests to the running services. A request is deleted by the commit that meets it.
 
-use onefold_model::Result;
+use onefold_model::{GoldenId, Result};
 use onefold_sql::Param;
 
 use crate::Session;
 
-const TRAIN: &str = "train";
-
+/// What an agent is asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RequestKind {
+    /// Publish what the detector can see, and start no sweep for the rest.
+    Flush,
     /// Publish everything that the source has committed so far.
     CatchUp,
     Sweep,
 }
 
 impl RequestKind {
+    const ALL: [Self; 3] = [Self::Flush, Self::CatchUp, Self::Sweep];
+
     fn name(self) -> &'static str {
         match self {
+            Self::Flush => "flush",
             Self::CatchUp => "catch_up",
             Self::Sweep => "sweep",
         }
@@ -30,36 +34,60 @@ pub struct Request {
     pub kind: RequestKind,
 }
 
+/// What a transformer is asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Train,
+    /// Load the records anew, and rewrite whatever does not follow from them.
+    Mend,
+    Erase(GoldenId),
+}
+
+impl Order {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Train => "train",
+            Self::Mend => "mend",
+            Self::Erase(_) => "erase",
+        }
+    }
+}
+
 impl Session {
     pub async fn ask(&mut self, source: &str, kind: RequestKind) -> Result<i64> {
-        self.add_request(source, kind.name()).await
+        self.add_request(source, kind.name(), 0).await
     }
 
-    async fn add_request(&mut self, target: &str, kind: &str) -> Result<i64> {
-        let sql = "INSERT INTO onefold_requests (source, kind) VALUES ($1, $2) RETURNING id";
-        self.db.one(sql, &[target.into(), kind.into()]).await?.get(0)
+    pub async fn order(&mut self, entity: &str, order: Order) -> Result<i64> {
+        self.add_request(entity, order.name(), if let Order::Erase(id) = order { id } else { 0 }).await
+    }
+
+    async fn add_request(&mut self, target: &str, kind: &str, subject: GoldenId) -> Result<i64> {
+        let sql = "INSERT INTO onefold_requests (source, kind, subject) VALUES ($1, $2, $3) RETURNING id";
+        self.db.one(sql, &[target.into(), kind.into(), subject.into()]).await?.get(0)
     }
 
     /// The requests to agents that are still open, oldest first.
     pub async fn requests(&mut self) -> Result<Vec<Request>> {
-        let sql =
-            format!("SELECT id, source, kind FROM onefold_requests WHERE kind <> '{TRAIN}' ORDER BY id");
-        let request = |row: &onefold_sql::Row| {
-            let is_sweep = row.get::<&str>(2)? == RequestKind::Sweep.name();
-            let kind = if is_sweep { RequestKind::Sweep } else { RequestKind::CatchUp };
-            Ok(Request { id: row.get(0)?, source: row.get(1)?, kind })
-        };
-        self.db.rows(&sql, &[]).await?.iter().map(request).collect()
+        let mut requests = Vec::new();
+        for row in self.db.rows("SELECT id, source, kind FROM onefold_requests ORDER BY id", &[]).await? {
+            let (id, source, name): (_, _, &str) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let kind = RequestKind::ALL.into_iter().find(|kind| kind.name() == name);
+            requests.extend(kind.map(|kind| Request { id, source, kind }));
+        }
+        Ok(requests)
     }
 
-    pub async fn ask_to_train(&mut self, entity: &str) -> Result<i64> {
-        self.add_request(entity, TRAIN).await
-    }
-
-    /// The ids of the open requests to train an entity's model.
-    pub async fn training_requests(&mut self, entity: &str) -> Result<Vec<i64>> {
-        let sql = "SELECT id FROM onefold_requests WHERE source = $1 AND kind = $2";
-        self.db.rows(sql, &[entity.into(), TRAIN.into()]).await?.iter().map(|row| row.get(0)).collect()
+    /// The open orders to an entity's transformer, oldest first, each with its request's id.
+    pub async fn orders(&mut self, entity: &str) -> Result<Vec<(i64, Order)>> {
+        let sql = "SELECT id, kind, subject FROM onefold_requests WHERE source = $1 ORDER BY id";
+        let mut orders = Vec::new();
+        for row in self.db.rows(sql, &[entity.into()]).await? {
+            let (id, name): (i64, &str) = (row.get(0)?, row.get(1)?);
+            let known = [Order::Train, Order::Mend, Order::Erase(row.get(2)?)];
+            orders.extend(known.into_iter().find(|order| order.name() == name).map(|order| (id, order)));
+        }
+        Ok(orders)
     }
 
     pub async fn close_requests(&mut self, ids: &[i64]) -> Result<()> {

@@ -31,7 +31,9 @@ CREATE TABLE onefold_sources (
 CREATE TABLE onefold_requests (
     id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source TEXT NOT NULL,
-    kind   TEXT NOT NULL
+    kind   TEXT NOT NULL,
+    -- The golden id to erase.
+    subject BIGINT NOT NULL DEFAULT 0
 );
 
 -- `source` is empty for golden events, and otherwise names the source to write ids back to.

@@ -25,13 +25,13 @@ fn former(row: &Row, column: usize) -> Result<Vec<GoldenId>> {
     row.get::<Option<&str>>(column)?.map_or(Ok(Vec::new()), parse)
 }
 
-fn with_links(entity: &str) -> String {
+pub(super) fn with_links(entity: &str) -> String {
     let (records, links) = (table(entity, "records"), table(entity, "links"));
     format!("{records} r LEFT JOIN {links} l ON l.key = r.key AND l.source = r.source")
 }
 
 impl Session {
-    async fn each(
+    pub(super) async fn each(
         &mut self,
         sql: &str,
         params: &[Param<'_>],

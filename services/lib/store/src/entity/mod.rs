@@ -1,11 +1,13 @@
 //! One entity's tables: its records, links, golden values and their past.
 
 mod delta;
+mod integrity;
 mod layout;
 mod load;
 mod state;
 
 pub use delta::Delta;
+pub use integrity::Fingerprint;
 pub use layout::{Address, ColumnKind, GoldenColumn, Layout};
 use onefold_model::{GoldenId, Micros};
 pub use state::EntityState;
