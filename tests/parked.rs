@@ -1,13 +1,17 @@
 //! `onefold failed`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::World;
 use crate::harness::people::*;
+use crate::harness::{Dialect, World};
+use crate::push::{parts, push, row, shop};
+use crate::verify::verify;
 
 run_on!([servers, embedded]: a_refused_write_is_parked_alone_and_replayed_with_todays_id);
 
-fn parked(world: &World, filter: &[&str]) -> Vec<Value> {
+run_on!([servers, embedded]: a_row_past_the_limit_is_parked_and_replayed_as_it_is_now);
+
+pub fn parked(world: &World, filter: &[&str]) -> Vec<Value> {
     serde_json::from_str(&world.onefold(&[&["failed", "list", "--json"], filter].concat()).succeeds())
         .unwrap()
 }
@@ -28,10 +32,74 @@ fn a_refused_write_is_parked_alone_and_replayed_with_todays_id(mut world: World)
     world.onefold(&["failed", "replay", "--all"]).succeeds();
     let again = parked(&world, &[]);
     assert_eq!((again.len(), &again[0]["id"]), (1, &items[0]["id"]));
+    assert!(again[0]["attempts"].as_i64() > items[0]["attempts"].as_i64());
 
     world.lender.db.run("DROP INDEX one_each");
     world.onefold(&["failed", "replay", &first]).succeeds();
     world.onefold(&["failed", "replay", &first]).succeeds();
     assert_eq!(parked(&world, &[]), [Value::Null; 0]);
     world.check();
+}
+
+fn a_row_past_the_limit_is_parked_and_replayed_as_it_is_now(mut world: World) {
+    let is_mysql = world.bank.db.dialect == Dialect::MySql;
+    world.carry("note", if is_mysql { "LONGTEXT" } else { "TEXT" });
+    world.bank.never_sweep();
+    world.bank.insert(1, &olga());
+    world.load();
+    let id = world.bank.id(1);
+
+    // More than the broker takes in one message, where the database allows a value that long.
+    world
+        .bank
+        .update(1, if is_mysql { "note = repeat('x', 16000000)" } else { "note = hex(zeroblob(10000000))" });
+    world.bank.insert(2, &bohumil());
+    world.await_id(&world.bank, 2);
+    world.wait();
+    let [item] = &parked(&world, &["--stage", "read", "--reason", "LIMIT", "--since", "1h"])[..] else {
+        panic!()
+    };
+    assert_eq!((&item["source"], &item["key"]), (&"bank".into(), &"1".into()));
+    for filter in
+        [["--stage", "write"], ["--reason", "unique"], ["--before", "1h"], ["--since", "2999-01-01"]]
+    {
+        assert_eq!(parked(&world, &filter), [Value::Null; 0], "{filter:?}");
+    }
+    assert_eq!(verify(&world), [""; 0]);
+
+    world.bank.set(1, "note", "short");
+    for _ in 0..2 {
+        world.onefold(&["failed", "replay", &item["id"].to_string()]).succeeds();
+    }
+    assert_eq!((parked(&world, &[]), world.golden(id, "note")), (vec![], Some("short".into())));
+}
+
+#[test]
+fn a_message_keeps_its_bytes_and_its_replay_never_undoes_a_later_one() {
+    let mut site = shop(Dialect::Postgres);
+    site.start();
+    site.wait();
+    let garbage = b"\xff\x00 no JSON";
+    assert!(site.world.broker().publish_change(garbage));
+    let misnamed =
+        |key: u32| json!({ "no": key, "_version": 2, "article": format!("P{key}"), "title": "old" });
+    push(&site, json!([misnamed(1), misnamed(2), row(3, 1, "n\0ut")]));
+    push(&site, row(1, 3, "newer"));
+    site.wait();
+    let list = || {
+        serde_json::from_str::<Vec<Value>>(&site.onefold(&["failed", "list", "--json"]).succeeds()).unwrap()
+    };
+    let items = list();
+    assert_eq!(items.iter().map(|item| item["key"].as_str().unwrap()).collect::<Vec<_>>(), ["", "1", "2"]);
+    let raw = site.onefold(&["failed", "show", &items[0]["id"].to_string(), "--raw"]).succeeds();
+    assert_eq!(raw, String::from_utf8_lossy(garbage));
+
+    site.world.stop();
+    site.config =
+        site.config.replace("code = 'code'", "code = 'article'").replace("'text.second'", "'title'");
+    for expected in ["2 went through, and 1 stay", "0 went through, and 1 stay"] {
+        assert!(site.onefold(&["failed", "replay", "--all"]).succeeds().contains(expected));
+    }
+    assert_eq!(parts(&site)[..2], ["1|newer", "2|old"]);
+    assert_eq!(site.select("SELECT id, attempts FROM onefold_parked"), [format!("{}|3", items[0]["id"])]);
 }

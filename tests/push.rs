@@ -6,21 +6,21 @@ use crate::deliveries::{PARTS, Site, with_servers};
 use crate::harness::setups::Setup;
 use crate::harness::{Dialect, until};
 
-fn shop(store: Dialect) -> Site {
+pub fn shop(store: Dialect) -> Site {
     let source = "[sources.bank]\nentity = 'ENTITY'\ncapture = 'push'\nkey = 'no'\nnulls = ['-']
                   fields = { code = 'code', label = ['text.first', 'text.second'] }";
     Site::new(Setup { store, ..with_servers() }, &format!("{PARTS}{source}"))
 }
 
-fn row(key: u32, version: impl Into<Value>, label: &str) -> Value {
+pub fn row(key: u32, version: impl Into<Value>, label: &str) -> Value {
     json!({ "no": key, "_version": version.into(), "code": format!("P{key}"), "text": { "first": label, "second": "-" } })
 }
 
-fn push(site: &Site, message: impl ToString) {
+pub fn push(site: &Site, message: impl ToString) {
     assert!(site.world.broker().publish_change(message.to_string().as_bytes()));
 }
 
-fn parts(site: &Site) -> Vec<String> {
+pub fn parts(site: &Site) -> Vec<String> {
     site.select("SELECT key, label FROM ENTITY JOIN ENTITY_links USING (id) ORDER BY key")
 }
 

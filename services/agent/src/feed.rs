@@ -7,6 +7,7 @@ use onefold_bus::{Publisher, Route};
 use onefold_legacy::Rows;
 use onefold_model::{Fault, Micros, Result, Source};
 use onefold_proto::{self as proto, ChangeBatch, Message};
+use onefold_runtime::metrics::ROWS_PUBLISHED;
 use onefold_runtime::now;
 use onefold_store::Progress;
 
@@ -105,6 +106,8 @@ impl Feed {
 
     async fn send(&mut self, batch: ChangeBatch) -> Result<()> {
         self.sequence += 1;
+        let rows = batch.rows.as_ref().map_or(0, |rows| rows.lengths.len() / (1 + rows.fields.len()));
+        ROWS_PUBLISHED.add(&self.source, (rows + batch.deleted.len()) as f64);
         let (source, position) = (self.source.clone(), self.position.clone());
         let batch = ChangeBatch { source, position, epoch: self.epoch, sequence: self.sequence, ..batch };
         match self.uncommitted.back_mut() {

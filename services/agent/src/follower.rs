@@ -170,6 +170,11 @@ impl<'a> Follower<'a> {
             Finding::Reader(reader) => self.reader = *reader,
             Finding::Keys(keys) => self.publish_keys(keys, self.bookmark.is_loading).await?,
             Finding::Rejected(rows) => self.feed.add_rows(rows, false).await?,
+            Finding::ErasedAndGone(erased_and_gone) => {
+                self.feed.add(ChangeBatch { erased_and_gone, ..ChangeBatch::default() }).await?;
+                // A key that was reused since the scan passed it has been ignored.
+                self.schedule.owe_sweep();
+            }
             Finding::Ended(cost) => self.end_sweep(cost),
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use onefold_legacy::{Reader, Scan};
 use onefold_model::{GoldenId, Origin, Result, Source, TableSource};
-use onefold_store::{Fingerprint, Session};
+use onefold_store::{Fingerprint, Session, Suppressed};
 use tokio::task::block_in_place;
 
 use crate::delivery;
@@ -44,6 +44,8 @@ pub struct Survey {
     pub rows: usize,
     /// Rows that are malformed or past a limit. They are parked, and so are not compared.
     pub unusable: usize,
+    /// Rows of erased parties, which the store must lack.
+    pub erased: usize,
     /// Why nothing could be compared.
     pub obstacle: Option<String>,
     pub sightings: BTreeMap<String, Sighting>,
@@ -99,10 +101,12 @@ impl Survey {
         earlier: Option<&Survey>,
     ) -> Result<Suspects> {
         let (mut reader, mut scan) = (Reader::open(source).await?, Scan::default());
+        let mut erased = store.suppressed(&source.entity, Some(&source.name)).await?;
         let keys = match earlier {
             Some(earlier) => earlier.sightings.keys().cloned().collect(),
-            None => self.scan(source, store, &mut reader, &mut scan).await?,
+            None => self.scan(source, store, &mut reader, &mut scan, &mut erased).await?,
         };
+        self.erased = erased.sighted();
         let is_stray = |sighting: &Sighting| sighting.mismatch == Mismatch::StrayEntry;
         if earlier.is_none_or(|earlier| earlier.sightings.values().any(is_stray)) {
             while let Some(strays) = reader.strays(&mut scan).await? {
@@ -115,7 +119,8 @@ impl Survey {
             && !asked.is_empty()
         {
             let batches = reader.read(asked).await?;
-            let found: HashMap<_, _> = batches.iter().flat_map(|rows| entries(source, rows)).collect();
+            let mut found = HashMap::default();
+            batches.iter().for_each(|rows| found.extend(entries(source, rows, &mut erased)));
             suspects.extend(asked.iter().map(|key| (key.clone(), found.get(key.as_str()).copied())));
         }
         Ok(suspects)
@@ -128,6 +133,7 @@ impl Survey {
         store: &mut Session,
         reader: &mut Reader,
         scan: &mut Scan,
+        erased: &mut Suppressed,
     ) -> Result<Vec<String>> {
         let progress = store.progress(&source.entity).await?.remove(&source.name);
         let records = progress.map_or(0, |progress| progress.records.max(0) as usize);
@@ -140,7 +146,9 @@ impl Survey {
                 for rows in page {
                     (self.rows, self.unusable) =
                         (self.rows + rows.keys().count(), self.unusable + rows.rejected.len());
-                    entries(source, &rows).try_for_each(|(key, row)| found.add(key, row)).map_err(no_room)?;
+                    entries(source, &rows, erased)
+                        .try_for_each(|(key, row)| found.add(key, row))
+                        .map_err(no_room)?;
                 }
             }
             Ok(())

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use onefold_legacy::{Reader, Rows, Scan};
 use onefold_model::{Fault, Result, TableSource, content_hash};
-use onefold_store::{Lease, Session};
+use onefold_store::{Lease, Session, Suppressed};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -29,6 +29,8 @@ pub enum Finding {
     Keys(Vec<String>),
     /// Rows past a limit.
     Rejected(Rows),
+    /// The digests of erased rows that the source no longer has.
+    ErasedAndGone(Vec<String>),
     /// With the time that it spent working.
     Ended(Duration),
 }
@@ -76,6 +78,7 @@ async fn sweep(
         source.origin.takes_backrefs() && (write_back_ends(&mut store, source).await? || pace == Pace::Full);
 
     let start = Instant::now();
+    let mut erased = store.suppressed(&source.entity, Some(&source.name)).await?;
     let (mut stored, mut found) = (Ledger::new(records), Ledger::new(records));
     let note = |key: &str, hash, id: Option<i64>| {
         stored.add(key, Entry { hash, id: id.filter(|_| checks_ids).unwrap_or(ANY) }).map_err(no_room)
@@ -87,7 +90,9 @@ async fn sweep(
     let (mut scan, mut start) = (Scan::default(), Instant::now());
     while let Some(page) = reader.scan(&mut scan).await? {
         for rows in page {
-            entries(source, &rows).try_for_each(|(key, row)| found.add(key, row)).map_err(no_room)?;
+            entries(source, &rows, &mut erased)
+                .try_for_each(|(key, row)| found.add(key, row))
+                .map_err(no_room)?;
             if !rows.rejected.is_empty() {
                 let _ = sender
                     .send(Ok(Finding::Rejected(Rows { rejected: rows.rejected, ..Rows::default() })))
@@ -99,6 +104,9 @@ async fn sweep(
             tokio::time::sleep(start.elapsed()).await;
         }
         start = Instant::now();
+    }
+    for digests in erased.unsighted().chunks(KEYS_AT_ONCE) {
+        let _ = sender.send(Ok(Finding::ErasedAndGone(digests.to_vec()))).await;
     }
     while checks_ids && let Some(keys) = reader.strays(&mut scan).await? {
         if !keys.is_empty() {
@@ -145,14 +153,21 @@ async fn write_back_ends(store: &mut Session, source: &TableSource) -> Result<bo
     Ok(false)
 }
 
-/// Each row's key, content hash and back-reference. A row past a limit agrees with anything.
-pub fn entries<'a>(source: &'a TableSource, rows: &'a Rows) -> impl Iterator<Item = (&'a str, Entry)> {
-    let taken = (0..rows.grid.len()).map(|row| {
+/// Each row's key, content hash and back-reference. A row that is erased, or past a limit, agrees
+/// with anything.
+pub fn entries<'a>(
+    source: &TableSource,
+    rows: &'a Rows,
+    erased: &mut Suppressed,
+) -> impl Iterator<Item = (&'a str, Entry)> {
+    const UNCOMPARED: Entry = Entry { hash: ANY, id: ANY };
+    let taken = (0..rows.grid.len()).map(move |row| {
         let names = source.fields.iter().map(|mapping| mapping.field.as_str());
         let hash = content_hash(names.zip(rows.grid.row(row).skip(1)));
         (rows.grid.text(row, 0), Entry { hash, id: rows.backrefs.get(row).copied().unwrap_or(ANY) })
     });
-    taken.chain(rows.rejected.iter().map(|row| (row.key.as_str(), Entry { hash: ANY, id: ANY })))
+    let all = taken.chain(rows.rejected.iter().map(|row| (row.key.as_str(), UNCOMPARED)));
+    all.map(move |(key, entry)| (key, if erased.sight(&source.name, key) { UNCOMPARED } else { entry }))
 }
 
 fn report_differences(stored: Ledger, found: Ledger, sender: &Sender) -> io::Result<()> {

@@ -77,6 +77,8 @@ pub enum Command {
     /// List, show, replay or discard parked items
     #[command(subcommand)]
     Failed(crate::failed::Action),
+    /// Remove a party's data from everything that Onefold stores
+    Erase(crate::erase::Args),
     /// Show why records are one, and where each golden value came from
     Explain {
         entity: String,

@@ -3,15 +3,15 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use onefold_bus::Route;
 use onefold_model::{Config, Micros};
-use onefold_store::{ParkedItem, RequestKind, Session, Stage, Store};
+use onefold_store::{ParkedItem, Store};
 use serde_json::{Value, json};
 
 use crate::cli::duration;
-use crate::services::{Services, bus};
+use crate::services::Services;
+use crate::wait::within;
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -53,9 +53,15 @@ pub struct Filter {
     /// Only those whose reason holds this text
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// Only those that failed within this time, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    since: Option<Duration>,
+    /// Only this stage's
+    #[arg(long, value_parser = ["read", "message", "write"])]
+    stage: Option<String>,
+    /// Only those that last failed since then: an age such as 2h, or a time such as 2026-03-01T12:00Z
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Micros>,
+    /// Only those that last failed before then
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    before: Option<Micros>,
 }
 
 #[derive(Args)]
@@ -69,15 +75,27 @@ pub struct Choice {
     filter: Filter,
 }
 
+/// A date or a time with no offset is in UTC, as the listed times are.
+fn moment(text: &str) -> Result<Micros, &'static str> {
+    if let Ok(age) = duration(text) {
+        return Ok(onefold_runtime::now().saturating_sub(age.as_micros().try_into().unwrap_or(Micros::MAX)));
+    }
+    let in_utc = |_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
+    let time = text.parse::<jiff::Timestamp>().or_else(in_utc);
+    time.map(|time| time.as_microsecond())
+        .map_err(|_| "write an age such as 2h, or a time such as 2026-03-01T12:00Z")
+}
+
 impl Filter {
     fn passes(&self, item: &ParkedItem) -> bool {
-        let age = Duration::from_micros((onefold_runtime::now() - item.last_at).max(0).cast_unsigned());
         self.source.as_ref().is_none_or(|source| *source == item.source)
+            && self.stage.as_ref().is_none_or(|stage| *stage == item.stage)
             && self
                 .reason
                 .as_ref()
                 .is_none_or(|text| item.reason.to_lowercase().contains(&text.to_lowercase()))
-            && self.since.is_none_or(|since| age <= since)
+            && self.since.is_none_or(|since| since <= item.last_at)
+            && self.before.is_none_or(|before| item.last_at < before)
     }
 }
 
@@ -93,7 +111,8 @@ impl Choice {
 }
 
 pub async fn command(config: &Config, action: Action) -> Result<()> {
-    let mut session = Store::new(config.store.clone()).connect().await?;
+    let store = Store::new(config.store.clone());
+    let mut session = store.connect().await?;
     let (mut items, mut out) = (session.parked().await?, std::io::stdout());
     match action {
         Action::List { filter, json } => {
@@ -113,8 +132,13 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
         }
         Action::Replay { choice, timeout } => {
             let items = choice.among(items);
-            let mended = replay(config, &mut session, &items, timeout).await?;
-            writeln!(out, "{mended} went through, and {} stay parked.", items.len() - mended)?;
+            let work = within(config, timeout, onefold_operate::replay(config, &store, &items));
+            let left = if items.is_empty() {
+                0
+            } else {
+                Services::new(config.clone()).standing_in(work).await?.len()
+            };
+            writeln!(out, "{} went through, and {left} stay parked.", items.len() - left)?;
         }
         Action::Discard(choice) => {
             let items = choice.among(items);
@@ -125,44 +149,6 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A row is not replayed from its old bytes. A sweep takes it as it is now, and writes today's id.
-/// Once the loop is quiet, whatever was not parked again has gone through.
-async fn replay(
-    config: &Config,
-    session: &mut Session,
-    items: &[ParkedItem],
-    timeout: Duration,
-) -> Result<usize> {
-    let mut tried = Vec::new();
-    for source in &config.sources {
-        let own = items.iter().filter(|item| item.source == source.name);
-        let (messages, rows): (Vec<_>, Vec<_>) = own.partition(|item| item.stage == Stage::Message.name());
-        if !rows.is_empty() {
-            session.ask(&source.name, RequestKind::Sweep).await?;
-        }
-        if !messages.is_empty() {
-            if config.brokers.is_empty() {
-                bail!("a parked message is replayed through the broker. Add `broker` to the config");
-            }
-            let route = Route::changes(&source.entity, &source.name);
-            let mut publisher = bus(config).publisher(std::slice::from_ref(&route)).await?;
-            for item in &messages {
-                publisher.send(&route, session.parked_bytes(item.id).await?.into()).await?;
-            }
-            publisher.flush().await?;
-        }
-        tried.extend(rows.into_iter().chain(messages));
-    }
-    if !tried.is_empty() {
-        Services::new(config.clone()).standing_in(crate::wait::command(config, timeout)).await?;
-    }
-    let mut mended = 0;
-    for item in tried {
-        mended += usize::from(session.unpark(item).await?);
-    }
-    Ok(mended)
 }
 
 fn time(at: Micros) -> String {
@@ -186,10 +172,18 @@ fn list(out: &mut impl Write, items: &[ParkedItem]) -> std::io::Result<()> {
     if items.is_empty() {
         return writeln!(out, "Nothing is parked.");
     }
-    writeln!(out, "{:>6}  {:12}  {:7}  {:12}  {:20}  REASON", "ID", "SOURCE", "STAGE", "KEY", "LAST FAILED")?;
-    for ParkedItem { id, source, stage, key, reason, last_at, .. } in items {
+    writeln!(
+        out,
+        "{:>6}  {:12}  {:7}  {:12}  ATTEMPTS  {:20}  REASON",
+        "ID", "SOURCE", "STAGE", "KEY", "LAST FAILED"
+    )?;
+    for ParkedItem { id, source, stage, key, reason, attempts, last_at, .. } in items {
         let [source, key, reason] = [source, key, reason].map(|text| printable(text));
-        writeln!(out, "{id:>6}  {source:12}  {stage:7}  {key:12}  {}  {reason}", time(*last_at))?;
+        writeln!(
+            out,
+            "{id:>6}  {source:12}  {stage:7}  {key:12}  {attempts:>8}  {}  {reason}",
+            time(*last_at)
+        )?;
     }
     Ok(())
 }

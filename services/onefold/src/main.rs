@@ -2,6 +2,7 @@
 
 mod cli;
 mod detach;
+mod erase;
 mod failed;
 mod logs;
 mod matching;
@@ -55,6 +56,7 @@ fn dispatch(cli: Cli) -> Result<()> {
             block_on(status::command(&config, &Store::new(config.store.clone()), json))
         }
         Command::Verify(args) => block_on(verify::command(config()?, args)),
+        Command::Erase(args) => block_on(erase::command(config()?, args)),
         Command::Failed(action) => block_on(failed::command(&config()?, action)),
         Command::Explain { entity, id, json } => block_on(matching::explain(&config()?, &entity, id, json)),
         Command::Train { entities, dry_run, json } => {

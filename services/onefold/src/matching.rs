@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use onefold_model::{Config, GoldenId};
+use onefold_operate::wait::carry_out;
 use onefold_store::{Order, Store};
 use onefold_transformer::{Preview, Regrouping};
 
@@ -24,7 +25,8 @@ pub async fn train(config: &Config, names: &[String], dry_run: bool, json: bool)
     for entity in chosen_entities(config, names)? {
         let preview = onefold_transformer::preview(config, entity, &store).await?;
         if !dry_run {
-            Services::new(config.clone()).order(entity, Order::Train).await?;
+            let work = async { Ok(carry_out(&mut store.connect().await?, entity, &[Order::Train]).await?) };
+            Services::new(config.clone()).with_transformer(entity, work).await?;
         }
         if !json {
             print(&mut out, &preview, dry_run)?;

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use onefold_bus::{Bus, InProcess, RabbitMq};
 use onefold_model::{Config, Fault, Source};
 use onefold_runtime::{Retry, unless_away};
-use onefold_store::{Order, Role, Store};
+use onefold_store::{Role, Store};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{Instrument, error_span};
@@ -39,7 +39,7 @@ pub fn chosen_entities<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&
     Ok(all.filter(|name| names.is_empty() || names.contains(name)).map(String::as_str).collect())
 }
 
-pub fn bus(config: &Config) -> Arc<dyn Bus> {
+fn bus(config: &Config) -> Arc<dyn Bus> {
     match config.brokers.is_empty() {
         true => Arc::new(InProcess::default()),
         false => Arc::new(RabbitMq::new(config.brokers.clone())),
@@ -59,7 +59,7 @@ impl Services {
             if !once {
                 std::future::pending::<()>().await;
             }
-            crate::wait::until_quiet(&self.config, &self.store).await
+            onefold_operate::wait::until_quiet(&self.config, &self.store).await
         };
         tokio::select! {
             outcome = self.until_signal(self.all()) => match outcome {
@@ -96,14 +96,16 @@ impl Services {
     }
 
     /// Only an entity's transformer writes to it. If none is running, this process stands in.
-    pub async fn order(&self, entity: &str, order: Order) -> Result<()> {
+    pub async fn with_transformer<T>(
+        &self,
+        entity: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let stand_in = async {
             let mut tasks = Tasks::new();
             self.transformer(&mut tasks, entity);
             first_failure(tasks).await
         };
-        let work =
-            async { Ok(crate::wait::carry_out(&mut self.store.connect().await?, entity, order).await?) };
         self.unless_running(&[Role::Transformer(entity)], stand_in, work).await
     }
 

@@ -1,27 +1,25 @@
-//! Requests to the running services, and waiting for their answers: `onefold wait` and `onefold resync`.
+//! `onefold wait` and `onefold resync`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::bail;
-use onefold_model::{Config, Result, Source};
-use onefold_runtime::patiently;
-use onefold_store::{Order, RequestKind, Session, Store};
+use onefold_model::{Config, Result};
+use onefold_operate::status;
+use onefold_operate::wait::until_quiet;
+use onefold_store::{RequestKind, Store};
 
 use crate::services::chosen_sources;
-use crate::status;
-
-const CHECK_EVERY: Duration = Duration::from_millis(20);
 
 pub async fn command(config: &Config, timeout: Duration) -> anyhow::Result<()> {
     within(config, timeout, until_quiet(config, &Store::new(config.store.clone()))).await
 }
 
 /// Gives up on work that waits for the services, and says what they are waiting for.
-pub async fn within<E: Into<anyhow::Error>>(
+pub async fn within<T, E: Into<anyhow::Error>>(
     config: &Config,
     timeout: Duration,
-    work: impl Future<Output = Result<(), E>>,
-) -> anyhow::Result<()> {
+    work: impl Future<Output = Result<T, E>>,
+) -> anyhow::Result<T> {
     if let Ok(outcome) = tokio::time::timeout(timeout, work).await {
         return outcome.map_err(Into::into);
     }
@@ -33,70 +31,6 @@ pub async fn within<E: Into<anyhow::Error>>(
     };
     let reasons = if reasons.is_empty() { "work is still under way" } else { &reasons };
     bail!("timed out after {}: {reasons}", humantime::format_duration(timeout))
-}
-
-/// A change in one source can move an id in another. So first every agent's answer must be
-/// committed, and only then is it known which messages must leave the outbox.
-pub async fn until_quiet(config: &Config, store: &Store) -> Result<()> {
-    patiently(|| async {
-        let mut session = store.connect().await?;
-        until_answered(config, &mut session).await?;
-        for entity in &config.entities {
-            while session.golden_count(&entity.name).await?.is_none() {
-                tokio::time::sleep(CHECK_EVERY).await;
-            }
-            let end = session.backlogs(&entity.name).await?.iter().map(|backlog| backlog.last).max();
-            while session.backlogs(&entity.name).await?.iter().any(|backlog| Some(backlog.first) <= end) {
-                tokio::time::sleep(CHECK_EVERY).await;
-            }
-        }
-        Ok(())
-    })
-    .await
-}
-
-/// Earlier requests, such as a resync, are waited for too.
-async fn until_answered(config: &Config, session: &mut Session) -> Result<()> {
-    let mut last = 0;
-    for source in &config.sources {
-        last = session.ask(&source.name, RequestKind::CatchUp).await?;
-    }
-    while session.requests().await?.iter().any(|open| open.id <= last && config.source(&open.source).is_ok())
-    {
-        tokio::time::sleep(CHECK_EVERY).await;
-    }
-    Ok(())
-}
-
-/// Waits for one agent's answer and, if asked to, for the ids then due to its source. Gives false on a timeout.
-pub async fn for_source(
-    session: &mut Session,
-    source: &Source,
-    kind: RequestKind,
-    awaits_ids: bool,
-    timeout: Duration,
-) -> Result<bool> {
-    let (start, request, mut end) = (Instant::now(), session.ask(&source.name, kind).await?, None);
-    while start.elapsed() < timeout {
-        if session.requests().await?.iter().all(|open| open.id != request) {
-            let backlogs = session.backlogs(&source.entity).await?;
-            let own = backlogs.iter().find(|backlog| backlog.source.as_ref() == Some(&source.name));
-            if !awaits_ids || own.is_none_or(|backlog| backlog.first > *end.get_or_insert(backlog.last)) {
-                return Ok(true);
-            }
-        }
-        tokio::time::sleep(CHECK_EVERY).await;
-    }
-    Ok(false)
-}
-
-/// Returns once the entity's transformer has committed the order.
-pub async fn carry_out(session: &mut Session, entity: &str, order: Order) -> Result<()> {
-    let request = session.order(entity, order).await?;
-    while session.orders(entity).await?.contains(&(request, order)) {
-        tokio::time::sleep(CHECK_EVERY).await;
-    }
-    Ok(())
 }
 
 pub async fn resync(config: &Config, names: &[String]) -> anyhow::Result<()> {

@@ -12,6 +12,7 @@ use onefold_bus::{Bus, Consumer, Queue};
 use onefold_legacy::Writer;
 use onefold_model::{Fault, GoldenId, Result, TableSource};
 use onefold_proto::{BackrefBatch, Message};
+use onefold_runtime::metrics::IDS_WRITTEN;
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Lease, Parked, Role, Session, Stage, Store};
 
@@ -112,7 +113,9 @@ impl<'a> Subscriber<'a> {
         if self.open.is_empty() {
             return Ok(());
         }
+        let due = self.unwritten.len();
         let unwritten = self.writer.write(self.unwritten.drain().collect()).await?;
+        IDS_WRITTEN.add(&self.source.name, (due - unwritten.refused.len() - unwritten.locked.len()) as f64);
         for ((key, id), fault) in unwritten.refused {
             let item = Parked {
                 source: self.source.name.clone(),

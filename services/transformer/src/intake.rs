@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use onefold_bus::Delivery;
-use onefold_model::{GoldenId, Grid, Micros, Origin, Result};
+use onefold_model::{GoldenId, Grid, Micros, Origin, Result, limits};
 use onefold_proto::{ChangeBatch, Message, Rows};
 use onefold_resolve::RecordId;
 use onefold_store::{Parked, Progress, Session, Stage};
 
 use crate::memory::Memory;
-use crate::push;
 use crate::settings::arrange;
+use crate::{foreign_ids, push};
 
 pub struct Intake {
     pub progress: BTreeMap<String, Progress>,
@@ -23,6 +23,8 @@ pub struct Intake {
     pub parked: Vec<Parked>,
     pub answers: Vec<i64>,
     pub heard_first_load: bool,
+    /// How many rows and deletes were taken, by source.
+    pub taken: HashMap<usize, usize>,
 }
 
 /// What the resolver has been told since the last commit.
@@ -38,28 +40,38 @@ pub struct Staged {
     pub backrefs: HashMap<RecordId, GoldenId>,
     /// Golden records that a repair found wrong. They go, unless records are linked to them.
     pub doubtful: Vec<GoldenId>,
+    pub erased: Vec<GoldenId>,
+    /// The digests of the keys that are no longer suppressed.
+    pub lifted: Vec<String>,
 }
 
 /// The source that a routing key names.
-fn sender(delivery: &Delivery) -> &str {
+pub fn sender(delivery: &Delivery) -> &str {
     delivery.routing_key.rsplit('.').next().unwrap_or_default()
 }
 
 /// A batch with its rows checked.
-fn decode(body: &[u8]) -> Option<(ChangeBatch, Rows, Grid)> {
+pub fn decode(body: &[u8]) -> Option<(ChangeBatch, Rows, Grid)> {
     let mut batch =
         ChangeBatch::decode(body).ok().filter(|batch| !batch.source.is_empty() && batch.sequence > 0)?;
     let mut rows = batch.rows.take().unwrap_or_default();
     let grid = Grid::from_lengths(1 + rows.fields.len(), std::mem::take(&mut rows.text), &rows.lengths)?;
-    let is_key = |key: &str| key.len() <= onefold_model::limits::KEY_BYTES && !key.contains('\0');
-    let is_sound =
-        !batch.position.contains('\0') && (0..grid.len()).all(|row| grid.get(row, 0).is_some_and(is_key));
+    let is_key = |key: &str| key.len() <= limits::KEY_BYTES && !key.contains('\0');
+    let is_sound = !batch.erased_and_gone.iter().chain([&batch.position]).any(|text| text.contains('\0'))
+        && (0..grid.len()).all(|row| grid.get(row, 0).is_some_and(is_key));
     is_sound.then_some((batch, rows, grid))
 }
 
 impl Intake {
     pub fn new(progress: BTreeMap<String, Progress>, staged: Staged) -> Self {
-        Self { progress, staged, parked: Vec::new(), answers: Vec::new(), heard_first_load: false }
+        Self {
+            progress,
+            staged,
+            parked: Vec::new(),
+            answers: Vec::new(),
+            heard_first_load: false,
+            taken: HashMap::default(),
+        }
     }
 
     /// Stages the rows that applications have pushed, and gives back the agents' messages.
@@ -69,6 +81,12 @@ impl Intake {
         session: &mut Session,
         mut deliveries: Vec<Delivery>,
     ) -> Result<Vec<Delivery>> {
+        let is_too_large = |delivery: &mut Delivery| delivery.body.len() > limits::MESSAGE_BYTES;
+        for delivery in deliveries.extract_if(.., is_too_large) {
+            let (bytes, limit) = (delivery.body.len(), limits::MESSAGE_BYTES);
+            let reason = format!("the message takes {bytes} bytes, and the limit is {limit}");
+            self.park_message(delivery, &reason, "Publish its rows in several messages");
+        }
         let settings = memory.settings.clone();
         for (place, source) in settings.sources.iter().enumerate() {
             let Origin::Push(origin) = &source.origin else { continue };
@@ -79,7 +97,9 @@ impl Intake {
                 continue;
             }
             let source = source.with_origin(origin.clone());
-            let changes = push::newest(&source, &messages, session, &mut self.parked).await?;
+            let changes =
+                push::newest(&source, &messages, &memory.suppressed, session, &mut self.parked).await?;
+            *self.taken.entry(place).or_default() += changes.len();
             let names: Vec<String> = source.fields.iter().map(|mapping| mapping.field.clone()).collect();
             let (places, before) = (settings.places_of(&names), memory.resolver.len() as i64);
             for change in &changes {
@@ -101,7 +121,11 @@ impl Intake {
     }
 
     pub fn accept(&mut self, memory: &mut Memory, delivery: Delivery) {
-        let Some((batch, rows, grid)) = decode(&delivery.body) else { return self.park_message(delivery) };
+        let Some((batch, rows, grid)) = decode(&delivery.body) else {
+            let remedy = "Find the program that publishes it to onefold.changes. JSON rows need a source of that \
+                          name with capture = \"push\"";
+            return self.park_message(delivery, "the message is not a ChangeBatch", remedy);
+        };
         // A source that this config lacks is left for a transformer that has it, which will see a gap.
         let source = memory.settings.sources.iter().position(|source| source.name == batch.source);
         let (Some(source), Some(progress)) = (source, self.progress.get_mut(&batch.source)) else { return };
@@ -121,7 +145,10 @@ impl Intake {
                 resolver.records().filter(|&id| resolver.record(id).source() == source).count() as i64;
         }
         let before = memory.resolver.len() as i64;
+        foreign_ids::heed(memory, &rows.backrefs);
         self.staged.add(memory, source, &batch, &rows, &grid);
+        self.staged.lift(memory, batch.erased_and_gone);
+        *self.taken.entry(source).or_default() += grid.len() + batch.deleted.len();
         progress.records += memory.resolver.len() as i64 - before;
         (progress.sequence, progress.position) = (batch.sequence, batch.position);
         progress.loaded |= batch.loaded;
@@ -136,15 +163,24 @@ impl Intake {
         }));
     }
 
-    fn park_message(&mut self, delivery: Delivery) {
+    /// Deletes a record whose row is still there.
+    pub fn erase(&mut self, memory: &mut Memory, source: usize, key: &str) {
+        self.staged.remove(memory, source, key);
+        if memory.settings.sources.get(source).is_some_and(|source| source.has_link_table()) {
+            self.staged.unlinked.push((source, key.to_owned()));
+        }
+        if let Some(progress) = self.progress.get_mut(&memory.sources[source]) {
+            progress.records -= 1;
+        }
+    }
+
+    fn park_message(&mut self, delivery: Delivery, reason: &str, remedy: &str) {
         self.parked.push(Parked {
             source: sender(&delivery).to_owned(),
             stage: Stage::Message,
             key: String::new(),
-            reason: "the message is not a ChangeBatch".to_owned(),
-            remedy: "Find the program that publishes it to onefold.changes. JSON rows need a source of that \
-                     name with capture = \"push\""
-                .to_owned(),
+            reason: reason.to_owned(),
+            remedy: remedy.to_owned(),
             raw: delivery.body.into(),
         });
     }
@@ -169,7 +205,7 @@ impl Staged {
                 _ => Some(batch.seen_at),
             };
             let record = self.put(memory, source, key, &values, at.map(|at| at.min(batch.seen_at)));
-            if let Some(&id) = rows.backrefs.get(row).filter(|_| memory.is_resolved) {
+            if let Some((record, &id)) = record.zip(rows.backrefs.get(row)).filter(|_| memory.is_resolved) {
                 self.backrefs.insert(record, id);
             }
         }
@@ -179,6 +215,7 @@ impl Staged {
         batch.deleted.iter().for_each(|key| self.remove(memory, source, key));
     }
 
+    /// `None` for an erased party's row.
     fn put(
         &mut self,
         memory: &mut Memory,
@@ -186,17 +223,26 @@ impl Staged {
         key: &str,
         values: &[Option<&str>],
         at: Option<Micros>,
-    ) -> RecordId {
+    ) -> Option<RecordId> {
+        if memory.suppressed.find(&memory.sources[source], key).is_some() {
+            return None;
+        }
         let before = memory.resolver.len();
         let (record, has_changed) = memory.resolver.put(source, key, values, at);
         let is_new = memory.resolver.len() > before;
         if has_changed || is_new {
             self.written.entry(record).or_insert(is_new);
         }
-        record
+        Some(record)
+    }
+
+    pub fn lift(&mut self, memory: &mut Memory, digests: impl IntoIterator<Item = String>) {
+        self.lifted.extend(digests.into_iter().inspect(|digest| memory.suppressed.remove(digest)));
     }
 
     fn remove(&mut self, memory: &mut Memory, source: usize, key: &str) {
+        let digest = memory.suppressed.find(&memory.sources[source], key);
+        self.lift(memory, digest);
         if let Some(record) = memory.resolver.find(source, key) {
             self.written.remove(&record);
             self.backrefs.remove(&record);

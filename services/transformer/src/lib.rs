@@ -6,6 +6,8 @@
 
 mod audit;
 mod columns;
+mod erasure;
+mod foreign_ids;
 mod inspect;
 mod intake;
 mod memory;
@@ -13,20 +15,24 @@ mod messages;
 mod persist;
 mod push;
 mod relay;
+mod retention;
 mod settings;
 
 use std::convert::Infallible;
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use audit::{Flaw, audit};
+use erasure::Erasure;
 pub use inspect::{Preview, Regrouping, explain, preview};
 use intake::{Intake, Staged};
 use memory::Memory;
 use onefold_bus::{Bus, Delivery, Queue};
-use onefold_model::{Config, Fault, Result};
+use onefold_model::{Config, Fault, GoldenId, Result};
 use onefold_runtime::Retry;
-use onefold_store::{Lease, Order, Role, Session, Store};
+use onefold_runtime::metrics::{COMMIT_SECONDS, COMMITS, ROWS_STORED};
+use onefold_store::{Lease, Order, ParkedItem, Role, Session, Store};
 use settings::Settings;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, block_in_place};
@@ -37,6 +43,9 @@ use tracing::Instrument;
 const FIRST_LOAD_PATIENCE: Duration = Duration::from_secs(120);
 
 const CHECK_EVERY: Duration = Duration::from_millis(500);
+
+/// Each may bring a whole message into memory.
+const ORDERS_AT_ONCE: usize = 32;
 
 /// Serves one entity for ever. It returns only a mistake in the set-up.
 pub async fn run(config: &Config, entity: &str, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
@@ -56,6 +65,7 @@ async fn serve(
         let mut helpers = JoinSet::new();
         let committed = transformer.committed.clone();
         helpers.spawn(relay::run(settings.clone(), lease.clone(), bus.clone(), committed).in_current_span());
+        helpers.spawn(retention::run(settings.clone(), lease.clone()).in_current_span());
         transformer.run(session, bus.as_ref(), retry).await?;
     }
 }
@@ -73,6 +83,9 @@ struct Transformer {
 struct Work {
     deliveries: Vec<Delivery>,
     staged: Staged,
+    /// The parked items that are among the deliveries.
+    replayed: Vec<ParkedItem>,
+    erased: Vec<GoldenId>,
     /// The requests that it meets.
     requests: Vec<i64>,
 }
@@ -87,6 +100,7 @@ impl Transformer {
         if mends {
             work.staged = audit::stage_repair(&mut memory, &mut lease.connect().await?).await?;
         }
+        retention::expire(settings, &mut session).await?;
         session.plan_for_changes().await?;
         let mut transformer =
             Self { memory, lease: lease.clone(), committed: Arc::default(), last_heard: Instant::now() };
@@ -107,14 +121,18 @@ impl Transformer {
                 {
                     session = self.commit(session, Work::default()).await?;
                 }
-                for (request, order) in session.orders(&entity).await? {
-                    let work = Work { requests: vec![request], ..Work::default() };
-                    match order {
-                        Order::Mend => return Ok(()),
-                        Order::Train => self.memory.must_train = true,
-                        Order::Erase(_) => continue,
+                let orders = session.orders(&entity).await?;
+                if orders.iter().any(|&(_, order)| order == Order::Mend) {
+                    return Ok(());
+                }
+                // One kind at a time, so that no row arrives in the commit that erases its party.
+                let kinds: Vec<_> =
+                    orders.chunk_by(|a, b| discriminant(&a.1) == discriminant(&b.1)).collect();
+                for kind in kinds {
+                    for orders in kind.chunks(ORDERS_AT_ONCE) {
+                        let work = self.prepare(&mut session, orders).await?;
+                        session = self.commit(session, work).await?;
                     }
-                    session = self.commit(session, work).await?;
                 }
             }
             let outcome = match &mut subscription {
@@ -138,13 +156,37 @@ impl Transformer {
         }
     }
 
+    async fn prepare(&mut self, session: &mut Session, orders: &[(i64, Order)]) -> Result<Work> {
+        let (entity, mut work) = (self.memory.settings.entity.name.clone(), Work::default());
+        for &(request, order) in orders {
+            work.requests.push(request);
+            match order {
+                Order::Mend => {}
+                Order::Train => self.memory.must_train = true,
+                Order::Erase(id) => work.erased.push(id),
+                Order::Lift(id) => {
+                    work.staged.lift(&mut self.memory, session.suppressed_under(&entity, id).await?)
+                }
+                Order::Replay(id) => {
+                    if let Some((item, body)) = session.parked_message(id).await? {
+                        let routing_key = format!("{entity}.{}", item.source);
+                        work.deliveries.push(Delivery { routing_key, body: body.into() });
+                        work.replayed.push(item);
+                    }
+                }
+            }
+        }
+        Ok(work)
+    }
+
     async fn commit(&mut self, mut session: Session, work: Work) -> Result<Session> {
-        let Work { deliveries, staged, requests } = work;
+        let (Work { deliveries, staged, replayed, erased, requests }, start) = (work, Instant::now());
         let entity = self.memory.settings.entity.name.clone();
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
         let mut intake = Intake::new(before.clone(), staged);
         let deliveries = intake.take_pushed(&mut self.memory, &mut session, deliveries).await?;
+        let erasure = Erasure::stage(&erased, &mut self.memory, &mut intake);
         let at = self.memory.next_commit_time();
         let first = session.delta(&self.memory.settings.columns.layout, at);
 
@@ -166,7 +208,9 @@ impl Transformer {
         let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
         let mut session = written.map_err(Fault::outage)??;
 
-        if has_new_model {
+        session.lift(&intake.staged.lifted).await?;
+        let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
+        if has_new_model || has_forgotten {
             session.save_entity_state(&entity, &self.memory.state()?).await?;
         }
         if self.memory.totals() != totals {
@@ -180,10 +224,19 @@ impl Transformer {
         for item in &intake.parked {
             session.park(item).await?;
         }
+        for item in &replayed {
+            session.unpark(item).await?;
+        }
         intake.answers.extend(requests);
         session.close_requests(&intake.answers).await?;
         session.commit(&self.lease).await?;
         self.committed.notify_one();
+        COMMITS.add(&entity, 1.0);
+        COMMIT_SECONDS.add(&entity, start.elapsed().as_secs_f64());
+        intake
+            .taken
+            .iter()
+            .for_each(|(&source, &rows)| ROWS_STORED.add(&self.memory.sources[source], rows as f64));
         Ok(session)
     }
 

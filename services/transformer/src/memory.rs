@@ -7,9 +7,11 @@ use foldhash::HashMap;
 use onefold_model::{Fault, GoldenId, Micros, Result};
 use onefold_resolve::{Ghost, Link, Resolver, Retired, Source};
 use onefold_runtime::now;
-use onefold_store::{EntityState, Lease, Session, StoredLink, Version};
+use onefold_store::{EntityState, Lease, Session, StoredLink, Suppressed, Version};
+use tokio::sync::watch;
 use tokio::task::block_in_place;
 
+use crate::foreign_ids;
 use crate::messages::Numbering;
 use crate::settings::{Settings, arrange};
 
@@ -27,6 +29,9 @@ pub struct Memory {
     /// An operator has asked for a new model.
     pub must_train: bool,
     pub numbering: Numbering,
+    pub suppressed: Suppressed,
+    /// A row may yet be read that holds an id which this store does not know.
+    pub expects_foreign_ids: bool,
     last_commit: Micros,
 }
 
@@ -44,7 +49,16 @@ impl Memory {
     pub async fn load(settings: Arc<Settings>, lease: &Lease, tidies: bool) -> Result<Self> {
         let (start, mut session) = (Instant::now(), lease.connect().await?);
         let stored = prepare(&mut session, &settings, lease, tidies).await?;
-        let memory = Self::read(settings, &mut session, &stored, None).await?;
+        let (loaded, has_loaded) = watch::channel(false);
+        let read = async {
+            let memory = Self::read(settings.clone(), &mut session, &stored, None).await;
+            loaded.send_replace(true);
+            memory
+        };
+        let (memory, held) = tokio::join!(read, foreign_ids::ask_sources(&settings, &stored, has_loaded));
+        let mut memory = memory?;
+        memory.suppressed = session.suppressed(&settings.entity.name, None).await?;
+        foreign_ids::skip(&mut memory, held, &mut session, lease).await?;
         tracing::info!(records = memory.resolver.len(), took = ?start.elapsed(), "ready");
         Ok(memory)
     }
@@ -83,6 +97,8 @@ impl Memory {
             is_resolved: stored.model.is_some(),
             outdated: None,
             must_train: false,
+            suppressed: Suppressed::default(),
+            expects_foreign_ids: false,
             last_commit: 0,
             settings,
         };

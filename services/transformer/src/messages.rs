@@ -8,6 +8,9 @@ use crate::settings::Settings;
 
 const BACKREFS_PER_MESSAGE: usize = 10_000;
 
+/// Several rows that are each within their limit can give one record more than this.
+const RECORD_BYTES: usize = limits::MESSAGE_BYTES - 4 * limits::BATCH_BYTES;
+
 /// What an item adds to a message beside its text.
 const OVERHEAD: usize = 16;
 
@@ -46,8 +49,11 @@ impl<'a> Messages<'a> {
     pub fn record(&mut self, id: GoldenId, version: i64, values: impl Iterator<Item = String>) {
         if self.settings.sends_events {
             let values: Vec<String> = values.collect();
-            self.event_bytes += OVERHEAD + values.iter().map(|value| 2 + value.len()).sum::<usize>();
-            self.events.records.push(GoldenRecord { id, version, values });
+            let bytes: usize = values.iter().map(|value| 2 + value.len()).sum();
+            let too_large = bytes > RECORD_BYTES;
+            let (values, bytes) = if too_large { (Vec::new(), 0) } else { (values, bytes) };
+            self.event_bytes += OVERHEAD + bytes;
+            self.events.records.push(GoldenRecord { id, version, values, too_large });
         }
     }
 
@@ -66,6 +72,13 @@ impl<'a> Messages<'a> {
         if self.settings.sends_events {
             self.event_bytes += OVERHEAD;
             self.events.retirements.push(Retirement { id, merged_into: into.unwrap_or(0) });
+        }
+    }
+
+    pub fn erasure(&mut self, ids: &[GoldenId]) {
+        if self.settings.sends_events {
+            self.event_bytes += OVERHEAD * ids.len();
+            self.events.erased.extend(ids);
         }
     }
 
@@ -104,7 +117,8 @@ impl<'a> Messages<'a> {
                 fields: self.settings.field_names.clone(),
                 ..std::mem::take(&mut self.events)
             };
-            let items = batch.records.len() + batch.links.len() + batch.retirements.len();
+            let items =
+                batch.records.len() + batch.links.len() + batch.retirements.len() + batch.erased.len();
             delta.enqueue(Envelope {
                 sequence: batch.sequence,
                 source: None,

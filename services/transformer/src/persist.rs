@@ -56,6 +56,8 @@ pub fn changes(
         out.links(resolver, staged, &outcome.relinked, had_links);
         out.retirements(&outcome.retired);
         out.unfounded(resolver, &staged.doubtful);
+        outcome.parted.iter().for_each(|&(from, to)| out.delta.add_parting(from, to));
+        out.messages.erasure(&staged.erased);
     }
     out.messages.close(&mut out.delta, true);
     out.send();

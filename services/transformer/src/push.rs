@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use onefold_bus::Delivery;
 use onefold_legacy::{Rejected, mapping};
-use onefold_model::{Micros, PushSource, Result, content_hash};
+use onefold_model::{Micros, PushSource, Result, content_hash, limits};
 use onefold_runtime::now;
-use onefold_store::{Parked, Pushed, Session, Stage};
+use onefold_store::{Parked, Pushed, Session, Stage, Suppressed};
 use serde_json::value::RawValue;
 use tokio::task::block_in_place;
 
@@ -34,6 +34,7 @@ type Refusal = (String, String);
 pub async fn newest<'a>(
     source: &PushSource,
     messages: &'a [Delivery],
+    suppressed: &Suppressed,
     session: &mut Session,
     parked: &mut Vec<Parked>,
 ) -> Result<Vec<Change<'a>>> {
@@ -45,8 +46,14 @@ pub async fn newest<'a>(
     block_in_place(|| {
         for raw in messages.iter().flat_map(|message| rows(&message.body)) {
             match read(source, raw) {
-                Ok(change) => changes.push(change),
-                Err(refusal) => park(raw, String::new(), refusal),
+                Ok(mut change) => {
+                    // Even a hash of an erased party's row is not kept.
+                    if suppressed.find(&source.name, &change.key).is_some() {
+                        change.pushed.digest = 0;
+                    }
+                    changes.push(change);
+                }
+                Err(refusal) => park(raw, key_of(source, raw).unwrap_or_default(), refusal),
             }
         }
     });
@@ -71,12 +78,19 @@ pub async fn newest<'a>(
 }
 
 /// A message is a list of rows, or else one row.
-fn rows(body: &[u8]) -> Vec<&[u8]> {
+pub fn rows(body: &[u8]) -> Vec<&[u8]> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice::<Vec<&RawValue>>(body) {
         Ok(rows) => rows.into_iter().map(|row| row.get().as_bytes()).collect(),
         Err(_) => vec![body],
     }
+}
+
+/// The key of a row that may be unfit in other ways.
+pub fn key_of(source: &PushSource, raw: &[u8]) -> Option<String> {
+    let cells = onefold_files::json_cells(raw)?;
+    let find = |name: &String| cells.iter().rev().find(|cell| cell.0 == *name).map(|cell| cell.1.as_str());
+    mapping::key(source.origin.key.iter().map(find)).filter(|key| key.len() <= limits::KEY_BYTES)
 }
 
 fn read<'a>(source: &PushSource, raw: &'a [u8]) -> Result<Change<'a>, Refusal> {

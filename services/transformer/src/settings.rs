@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use onefold_model::{Config, Entity, Fault, Result, Source};
+use onefold_model::{Config, Entity, Fault, Result, Retention, Source};
 use onefold_resolve::clean::Dictionaries;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -18,6 +18,7 @@ pub struct Settings {
     pub hash: i64,
     /// False where no application could hear them.
     pub sends_events: bool,
+    pub retention: Retention,
 }
 
 impl Settings {
@@ -41,6 +42,7 @@ impl Settings {
             sources,
             dictionaries,
             sends_events,
+            retention: config.retention,
         })
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use onefold_legacy::{Rejected, Rows};
 use onefold_model::{DeliverySource, Result, limits};
 use onefold_proto::ChangeBatch;
+use onefold_store::Suppressed;
 
 use super::contents::{Contents, bad_row};
 use super::spool::Spool;
@@ -20,14 +21,22 @@ pub struct Difference {
     changed: Vec<u64>,
     /// The stored keys that the delivery lacks.
     pub dropped: Spool,
+    pub erased: Suppressed,
 }
 
 impl Difference {
     /// `stored` was made for `size` keys.
-    pub fn find(mut contents: Contents, stored: Ledger, size: usize) -> io::Result<Self> {
+    pub fn find(
+        source: &str,
+        mut contents: Contents,
+        stored: Ledger,
+        mut erased: Suppressed,
+        size: usize,
+    ) -> io::Result<Self> {
         let (mut found, mut rows, mut number) = (Ledger::new(size), contents.rows.replay()?, 0);
         while let Some(row) = rows.next_row()? {
-            found.add(row.key(), Entry { hash: row.hash, id: number })?;
+            let hash = if erased.sight(source, row.key()) { ANY } else { row.hash };
+            found.add(row.key(), Entry { hash, id: number })?;
             number += 1;
         }
         let (mut changed, mut dropped) = (vec![0; contents.rows.rows.div_ceil(64)], Spool::new(1));
@@ -44,7 +53,7 @@ impl Difference {
         if !repeats.is_empty() {
             reject_repeats(&mut contents, &repeats)?;
         }
-        Ok(Self { contents, changed, dropped })
+        Ok(Self { contents, changed, dropped, erased })
     }
 
     /// Sends the changed rows and the deletes, and gives the number of the former.
@@ -80,6 +89,9 @@ impl Difference {
         if !deleted.is_empty() {
             feed.add(ChangeBatch { deleted, ..ChangeBatch::default() }).await?;
         }
+        for digests in self.erased.unsighted().chunks(10_000) {
+            feed.add(ChangeBatch { erased_and_gone: digests.to_vec(), ..ChangeBatch::default() }).await?;
+        }
         Ok(count)
     }
 
@@ -101,7 +113,7 @@ impl Difference {
 
     /// Why none of it may be applied.
     pub fn refusal(&self, source: &DeliverySource, stored: usize, last: Option<&Applied>) -> Option<Refusal> {
-        let (Contents { rows, rejected, ends_its_line, .. }, dropped) = (&self.contents, self.dropped.rows);
+        let (Contents { rows, rejected, .. }, dropped) = (&self.contents, self.dropped.rows);
         let limit = source.origin.max_deletes;
         if rejected.len() > MOST_BAD_ROWS {
             Some(Refusal::for_bad_rows(&rejected[0]))
@@ -109,7 +121,7 @@ impl Difference {
             None
         } else if rows.rows == 0 {
             Some(Refusal::new("it has no rows that can be read", "Deliver it again"))
-        } else if *ends_its_line == Some(false) && last.is_some_and(|last| last.ends_its_line) {
+        } else if self.seems_cut_short(last) {
             let reason = format!("it seems cut short: it stops without a line end, and lacks {dropped} rows");
             Some(Refusal::new(reason, "Deliver it again. If it is whole, end its last line"))
         } else if !limit.allows(self.certainly_dropped(last), stored) {
@@ -121,6 +133,10 @@ impl Difference {
         } else {
             None
         }
+    }
+
+    fn seems_cut_short(&self, last: Option<&Applied>) -> bool {
+        self.contents.ends_its_line == Some(false) && last.is_some_and(|last| last.ends_its_line)
     }
 
     fn certainly_dropped(&self, last: Option<&Applied>) -> usize {
@@ -136,7 +152,12 @@ impl Difference {
     /// A row with no readable key may be any of those that seem to be gone, so they all stay.
     /// Gives whether there were any.
     pub fn withhold_deletes(&mut self, last: Option<&Applied>) -> bool {
-        let (dropped, withholds) = (self.dropped.rows, self.dropped.rows > 0 && self.suspects(last) > 0);
+        let dropped = self.dropped.rows;
+        let withholds = (dropped > 0 || !self.erased.unsighted().is_empty()) && self.suspects(last) > 0;
+        // A delivery that lacks only erased rows is not refused, however doubtful it is.
+        if withholds || self.contents.rows.rows == 0 || self.seems_cut_short(last) {
+            self.erased = Suppressed::default();
+        }
         if withholds && self.certainly_dropped(last) > 0 {
             self.contents.rejected.push(Rejected {
                 key: "deletes".to_owned(),

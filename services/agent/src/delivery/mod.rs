@@ -331,11 +331,14 @@ async fn compare(
     // Both sides of a partition are in memory at once.
     let size = stored + contents.rows.rows;
     let mut ledger = Ledger::new(size);
+    let erased = store.suppressed(&source.entity, Some(&source.name)).await?;
     if stored > 0 {
         let note = |key: &str, hash, _| ledger.add(key, Entry { hash, id: ANY }).map_err(no_room);
         store.each_hash(&source.entity, &source.name, note).await?;
     }
-    let difference = blocking(move || Difference::find(contents, ledger, size).map_err(no_room)).await?;
+    let name = source.name.clone();
+    let difference =
+        blocking(move || Difference::find(&name, contents, ledger, erased, size).map_err(no_room)).await?;
     Ok(difference.refusal(source, stored, last).map_or(Ok(difference), Err))
 }
 

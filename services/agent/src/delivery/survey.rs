@@ -31,6 +31,7 @@ pub async fn suspects(
         Ok(mut difference) => {
             (survey.rows, survey.unusable) =
                 (difference.contents.rows.rows, difference.contents.rejected.len());
+            survey.erased = difference.erased.sighted();
             difference.withhold_deletes(last.as_ref());
             difference.suspects_of_change().map_err(no_room)
         }

@@ -6,6 +6,7 @@
 mod audit;
 mod detach;
 mod detect;
+mod highest;
 pub mod inspect;
 mod links;
 pub mod mapping;
@@ -24,6 +25,7 @@ mod writer;
 
 pub use detach::detach;
 pub use detect::{Detected, Detector, detector};
+pub use highest::highest_backref;
 pub use mapping::{Rejected, Rows};
 pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};

@@ -88,7 +88,7 @@ impl Links {
         self.dialect.literals(&self.key, key).into_iter().next()
     }
 
-    fn entries(&self) -> String {
+    pub fn entries(&self) -> String {
         format!("FROM {} WHERE source = {}", self.table, self.source)
     }
 

@@ -11,6 +11,7 @@ mod cluster;
 mod compare;
 mod corpus;
 mod disjoint;
+mod erase;
 mod explain;
 mod identity;
 mod model;
@@ -28,6 +29,7 @@ mod tests;
 mod train;
 
 pub use compare::Level;
+pub use erase::{Mark, Party};
 pub use explain::{Evidence, ExplainedLink, ExplainedValue, Explanation, FieldEvidence, RecordName};
 pub use identity::{Ghost, Link, Retired};
 pub use model::Model;

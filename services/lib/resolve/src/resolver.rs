@@ -40,6 +40,8 @@ pub struct Outcome {
     pub touched: Vec<GoldenId>,
     /// Ids just retired, and retired ids that now lead elsewhere.
     pub retired: Vec<Retired>,
+    /// The id that a record has left and the one that it has joined, unless the two have merged.
+    pub parted: Vec<(GoldenId, GoldenId)>,
     pub ghosts_added: Vec<Ghost>,
     pub ghosts_dropped: Vec<i64>,
     /// Blocks that went over the cap.
@@ -54,7 +56,7 @@ pub struct Resolver {
     pub(crate) corpus: Corpus,
     pub(crate) links: Links,
     pub(crate) survivorship: Survivorship,
-    ghosts: Ghosts,
+    pub(crate) ghosts: Ghosts,
     /// Unknown after a restore, until first asked for.
     doubts: OnceLock<Doubts>,
     search: Search,
@@ -285,6 +287,11 @@ impl Resolver {
 
     pub fn next_id(&self) -> GoldenId {
         self.links.last_id + 1
+    }
+
+    /// No id up to this one will be given to a new party.
+    pub fn skip_ids_to(&mut self, id: GoldenId) {
+        self.links.last_id = self.links.last_id.max(id);
     }
 
     /// The review band, likeliest first. The first call after a restore compares all the records.

@@ -1,5 +1,6 @@
-//! What every service needs to keep going: retries, and the time.
+//! What every service needs to keep going: retries, metrics and the time.
 
+pub mod metrics;
 mod retry;
 
 pub use retry::{Retry, patiently, unless_away};

@@ -9,6 +9,7 @@ mod pushed;
 mod requests;
 mod sheet;
 mod sources;
+mod suppressed;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub use requests::{Order, Request, RequestKind};
 pub use sheet::Cell;
 pub use sources::Progress;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+pub use suppressed::{Suppressed, key_digest};
 use tokio::sync::OnceCell;
 
 /// Where the store is. The first connection creates or upgrades it.
@@ -73,6 +75,8 @@ impl Store {
                     .synchronous(SqliteSynchronous::Full)
                     // There is one writer at a time, and a first load is one long transaction.
                     .busy_timeout(Duration::from_secs(600))
+                    // Earlier copies of an erased party's rows must not linger in free pages.
+                    .pragma("secure_delete", "ON")
                     .pragma("cache_size", "-32000")
                     .pragma("journal_size_limit", "67108864");
                 Db::sqlite(options, place).await

@@ -70,6 +70,11 @@ impl Session {
         rows.iter().map(envelope).collect()
     }
 
+    pub async fn replace_body(&mut self, entity: &str, sequence: i64, body: &[u8]) -> Result<()> {
+        let sql = "UPDATE onefold_outbox SET body = $3 WHERE entity = $1 AND sequence = $2";
+        self.db.execute(sql, &[entity.into(), sequence.into(), Param::Bytes(body)]).await.map(drop)
+    }
+
     pub async fn delivered(&mut self, entity: &str, sequences: &[i64]) -> Result<()> {
         if !sequences.is_empty() {
             let sql =

@@ -1,9 +1,11 @@
 //! The newest version of each row that an application has pushed.
 
+use std::collections::HashMap;
+
 use onefold_model::Result;
 use onefold_sql::Param;
 
-use crate::Session;
+use crate::{Session, key_digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Pushed {
@@ -18,10 +20,14 @@ impl Session {
         let among = self.db.among(2);
         let sql =
             format!("SELECT key, version, digest FROM onefold_pushed WHERE source = $1 AND key {among}");
-        let rows = self.db.rows(&sql, &[source.into(), Param::Texts(keys)]).await?;
-        rows.iter()
-            .map(|row| Ok((row.get(0)?, Pushed { version: row.get(1)?, digest: row.get(2)? })))
-            .collect()
+        let keys: HashMap<String, &str> = keys.iter().map(|&key| (key_digest(source, key), key)).collect();
+        let digests: Vec<&str> = keys.keys().map(String::as_str).collect();
+        let mut found = Vec::new();
+        for row in self.db.rows(&sql, &[source.into(), Param::Texts(&digests)]).await? {
+            let pushed = Pushed { version: row.get(1)?, digest: row.get(2)? };
+            found.extend(keys.get(row.get::<&str>(0)?).map(|&key| (key.to_owned(), pushed)));
+        }
+        Ok(found)
     }
 
     /// No key may come twice.
@@ -34,7 +40,9 @@ impl Session {
             "INSERT INTO onefold_pushed (source, key, version, digest) {select} \
              ON CONFLICT (source, key) DO UPDATE SET version = excluded.version, digest = excluded.digest"
         );
-        let rows = rows.iter().map(|&(key, pushed)| (key, pushed.version, pushed.digest));
+        let keys: Vec<String> = rows.iter().map(|(key, _)| key_digest(source, key)).collect();
+        let rows =
+            keys.iter().zip(rows).map(|(key, (_, pushed))| (key.as_str(), pushed.version, pushed.digest));
         if self.db.is_postgres() {
             let (keys, versions, digests): (Vec<_>, Vec<_>, Vec<_>) = rows.collect();
             let params = [source.into(), Param::Texts(&keys), Param::Ints(&versions), Param::Ints(&digests)];

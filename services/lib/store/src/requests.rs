@@ -41,6 +41,10 @@ pub enum Order {
     /// Load the records anew, and rewrite whatever does not follow from them.
     Mend,
     Erase(GoldenId),
+    /// Read an erased party's rows again.
+    Lift(GoldenId),
+    /// Apply a parked message.
+    Replay(i64),
 }
 
 impl Order {
@@ -49,6 +53,8 @@ impl Order {
             Self::Train => "train",
             Self::Mend => "mend",
             Self::Erase(_) => "erase",
+            Self::Lift(_) => "lift",
+            Self::Replay(_) => "replay",
         }
     }
 }
@@ -59,10 +65,14 @@ impl Session {
     }
 
     pub async fn order(&mut self, entity: &str, order: Order) -> Result<i64> {
-        self.add_request(entity, order.name(), if let Order::Erase(id) = order { id } else { 0 }).await
+        let subject = match order {
+            Order::Train | Order::Mend => 0,
+            Order::Erase(subject) | Order::Lift(subject) | Order::Replay(subject) => subject,
+        };
+        self.add_request(entity, order.name(), subject).await
     }
 
-    async fn add_request(&mut self, target: &str, kind: &str, subject: GoldenId) -> Result<i64> {
+    async fn add_request(&mut self, target: &str, kind: &str, subject: i64) -> Result<i64> {
         let sql = "INSERT INTO onefold_requests (source, kind, subject) VALUES ($1, $2, $3) RETURNING id";
         self.db.one(sql, &[target.into(), kind.into(), subject.into()]).await?.get(0)
     }
@@ -83,8 +93,14 @@ impl Session {
         let sql = "SELECT id, kind, subject FROM onefold_requests WHERE source = $1 ORDER BY id";
         let mut orders = Vec::new();
         for row in self.db.rows(sql, &[entity.into()]).await? {
-            let (id, name): (i64, &str) = (row.get(0)?, row.get(1)?);
-            let known = [Order::Train, Order::Mend, Order::Erase(row.get(2)?)];
+            let (id, name, subject): (i64, &str, i64) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let known = [
+                Order::Train,
+                Order::Mend,
+                Order::Erase(subject),
+                Order::Lift(subject),
+                Order::Replay(subject),
+            ];
             orders.extend(known.into_iter().find(|order| order.name() == name).map(|order| (id, order)));
         }
         Ok(orders)

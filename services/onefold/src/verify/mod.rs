@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use difference::Difference;
 use onefold_model::Config;
+use onefold_operate::wait::{carry_out, until_quiet};
 use onefold_store::{Order, RequestKind, Store};
 use onefold_transformer::Flaw;
 use serde::Serialize;
@@ -92,13 +93,13 @@ async fn mend(config: &Config, store: &Store, differences: &[Difference]) -> one
     let mut sources: BTreeSet<&str> = external.iter().filter_map(|found| found.source.as_deref()).collect();
     let mut session = store.connect().await?;
     for entity in entities {
-        wait::carry_out(&mut session, entity, Order::Mend).await?;
+        carry_out(&mut session, entity, &[Order::Mend]).await?;
         sources.extend(config.sources_of(entity).map(|source| source.name.as_str()));
     }
     for source in sources {
         session.ask(source, RequestKind::Sweep).await?;
     }
-    wait::until_quiet(config, store).await
+    until_quiet(config, store).await
 }
 
 impl Verdict {
@@ -108,11 +109,12 @@ impl Verdict {
             writeln!(out, "\nAfter the repair:")?;
         }
         self.differences.iter().try_for_each(|difference| writeln!(out, "{difference}"))?;
-        for source::Summary { source, is_compared, rows, in_flight, parked, note } in &self.sources {
+        for source::Summary { source, is_compared, rows, in_flight, parked, erased, note } in &self.sources {
             match is_compared {
-                true => {
-                    write!(out, "{source}: {rows} rows compared, {in_flight} in flight, {parked} parked")?
-                }
+                true => write!(
+                    out,
+                    "{source}: {rows} rows compared, {in_flight} in flight, {parked} parked, {erased} erased"
+                )?,
                 false => write!(out, "{source}: not compared")?,
             }
             writeln!(out, "{}", note.as_ref().map(|note| format!("; {note}")).unwrap_or_default())?;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use onefold_agent::{Mismatch, Survey, survey};
 use onefold_model::{Capture, Origin, Source};
+use onefold_operate::wait;
 use onefold_store::{RequestKind, Role, Session, Store};
 use serde::Serialize;
 
 use super::difference::Difference;
-use crate::wait;
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -23,6 +23,8 @@ pub struct Summary {
     pub in_flight: usize,
     /// Rows that are malformed or past a limit, or whose database refuses their id.
     pub parked: usize,
+    /// Rows of erased parties, which the store rightly lacks.
+    pub erased: usize,
     pub note: Option<String>,
 }
 
@@ -48,6 +50,7 @@ pub async fn compare(
         rows: open.rows,
         in_flight: 0,
         parked: open.unusable,
+        erased: open.erased,
         note: open.obstacle.take(),
     };
     let mut stopped = None;

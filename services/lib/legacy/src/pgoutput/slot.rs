@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use onefold_model::{Capture, Database, FaultKind, Result, TableSource};
+use onefold_runtime::metrics::RETAINED_WAL;
 
 use crate::detect::{own_name, wait_until};
 use crate::server::{self, Access, Server};
@@ -136,11 +137,13 @@ pub async fn limit_wal(source: &TableSource) -> Infallible {
 /// Under another capture mode there may be a slot left over, which nobody moves.
 async fn watch_wal(source: &TableSource, limit: u64) -> Result<()> {
     let (mut server, slot) = connect(source).await?;
-    let held = format!("SELECT pg_current_wal_lsn() - restart_lsn > {limit} {}", slot.from);
+    let held = format!("SELECT pg_current_wal_lsn() - restart_lsn {}", slot.from);
     loop {
-        match server.run(&held).await?.get(0, 0) {
+        let bytes = server.run(&held).await?.get(0, 0).and_then(|bytes| bytes.parse::<u64>().ok());
+        RETAINED_WAL.set(&source.name, bytes.map(|bytes| bytes as f64));
+        match bytes {
             None if source.origin.capture != Capture::Log => return Ok(()),
-            Some("t") => {
+            Some(bytes) if bytes > limit => {
                 slot.remove(server.as_mut()).await?;
                 tracing::warn!("dropped the slot {}, which held more than `max_wal`", slot.name);
             }

@@ -5,7 +5,7 @@ use super::document::Item;
 use crate::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds, limits};
 
 const RESERVED_COLUMNS: [&str; 5] = ["id", "version", "updated_at", "valid_from", "valid_to"];
-const TABLE_SUFFIXES: [&str; 5] = ["", "_links", "_redirects", "_history", "_addresses"];
+const TABLE_SUFFIXES: [&str; 6] = ["", "_links", "_redirects", "_history", "_addresses", "_erasures"];
 
 pub fn parse(tables: &Item, sources: &[&str]) -> Parsed<Vec<Entity>> {
     let items = tables.entries()?;

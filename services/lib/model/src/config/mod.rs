@@ -10,6 +10,7 @@ mod variables;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::{Database, Entity, SecretUrl, Source, UnknownName};
 use document::{Document, Item};
@@ -21,8 +22,18 @@ pub struct Config {
     /// The nodes of one RabbitMQ cluster. With none, the bus is in-process.
     pub brokers: Vec<SecretUrl>,
     pub listen: SocketAddr,
+    pub retention: Retention,
     pub entities: Vec<Entity>,
     pub sources: Vec<Source>,
+}
+
+/// `None` keeps for ever.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Retention {
+    /// From when a golden version was replaced.
+    pub history: Option<Duration>,
+    /// From when an item last failed.
+    pub parked: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +57,15 @@ impl Config {
     /// `file` names the text in errors, and relative paths start at its folder.
     pub fn parse(text: &str, file: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Parsed<Self> {
         let document = Document::parse(text, file, variable)?;
-        let root = document.root().section(&["store", "broker", "api", "entities", "sources", "maps"])?;
+        let root = document.root().section(&[
+            "store",
+            "broker",
+            "api",
+            "retention",
+            "entities",
+            "sources",
+            "maps",
+        ])?;
         let store = root.map("store", store)?;
         let listen = root.map("api", |api| api.section(&["listen"])?.map("listen", address))?.flatten();
         let source_names = root.require("sources", "add a [sources.NAME] table")?.entries()?;
@@ -59,6 +78,7 @@ impl Config {
                 .map("broker", |list| list.list()?.iter().map(broker).collect())?
                 .unwrap_or_default(),
             listen: listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8420))),
+            retention: root.map("retention", retention)?.unwrap_or_default(),
             sources: sources::parse(&root, &entities)?,
             entities,
         })
@@ -88,6 +108,14 @@ fn store(item: &Item) -> Parsed<Database> {
         }
         database => Ok(database),
     }
+}
+
+fn retention(item: &Item) -> Parsed<Retention> {
+    let section = item.section(&["history", "parked"])?;
+    Ok(Retention {
+        history: section.map("history", Item::duration)?,
+        parked: section.map("parked", Item::duration)?,
+    })
 }
 
 fn broker(item: &Item) -> Parsed<SecretUrl> {

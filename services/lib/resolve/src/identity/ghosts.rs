@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use onefold_model::GoldenId;
 use smallvec::SmallVec;
 
 use super::Link;
@@ -71,6 +72,12 @@ impl Ghosts {
 
     pub fn link(&self, row: RecordId) -> &Link {
         &self.held[&row].link
+    }
+
+    /// Those that have had any of these ids.
+    pub fn having(&self, ids: &[GoldenId]) -> impl Iterator<Item = RecordId> {
+        let has_had = |link: &Link| ids.contains(&link.id) || link.former.iter().any(|id| ids.contains(id));
+        self.held.iter().filter(move |(_, held)| has_had(&held.link)).map(|(&row, _)| row)
     }
 
     pub fn export(&self, corpus: &Corpus, row: RecordId) -> Ghost {

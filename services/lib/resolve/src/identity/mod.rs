@@ -62,6 +62,10 @@ impl Relinking<'_> {
         let mut outcome = Outcome::default();
         self.links.reserve(clusters.len());
         for (members, &id) in clusters.iter().zip(&ids) {
+            let left = members.iter().filter_map(|&member| self.links.id(member));
+            outcome
+                .parted
+                .extend(left.filter(|old| *old != id && merged.get(old) != Some(&id)).map(|old| (old, id)));
             let regrouped = self.seat(members, id, &merged, &returning, &mut outcome.relinked);
             let edited = || members.iter().any(|&member| self.edits.contains(member));
             if self.touch_all || regrouped || old_sizes.get(&id) != Some(&members.len()) || edited() {
@@ -70,6 +74,7 @@ impl Relinking<'_> {
             }
         }
         outcome.touched.sort_unstable();
+        outcome.parted.dedup();
         outcome.retired = self.retire(&old_sizes, &merged);
         self.settle_ghosts(raised, &returning, &mut outcome);
         outcome

@@ -1,5 +1,6 @@
 //! The resolver as its callers use it.
 
+mod erasure;
 mod fixture;
 mod identity;
 mod matching;

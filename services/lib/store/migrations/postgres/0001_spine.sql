@@ -32,7 +32,7 @@ CREATE TABLE onefold_requests (
     id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source TEXT NOT NULL,
     kind   TEXT NOT NULL,
-    -- The golden id to erase.
+    -- The golden id or the parked item concerned.
     subject BIGINT NOT NULL DEFAULT 0
 );
 
@@ -59,18 +59,28 @@ CREATE TABLE onefold_parked (
     remedy   TEXT NOT NULL,
     raw      BYTEA NOT NULL,
     attempts BIGINT NOT NULL DEFAULT 1,
-    -- A hash of the raw bytes that an operator discarded. The item shows again if others fail.
-    discarded BIGINT,
+    -- A hash of raw bytes that were discarded or erased. The item is as new again if others fail.
+    emptied  BIGINT,
+    is_discarded BOOLEAN NOT NULL DEFAULT FALSE,
     first_at BIGINT NOT NULL,
     last_at  BIGINT NOT NULL,
     UNIQUE (source, stage, digest)
 );
 
 -- The newest version of each pushed row, deleted ones too, so that a late message changes nothing.
+-- `key` is a digest, since it outlives an erasure.
 CREATE TABLE onefold_pushed (
     source  TEXT NOT NULL,
     key     TEXT NOT NULL,
     version BIGINT NOT NULL,
     digest  BIGINT NOT NULL,
     PRIMARY KEY (source, key)
+);
+
+-- The rows of erased parties, which are not read again while their sources still hold them.
+CREATE TABLE onefold_suppressed (
+    digest TEXT PRIMARY KEY,
+    entity TEXT NOT NULL,
+    source TEXT NOT NULL,
+    id     BIGINT NOT NULL
 );

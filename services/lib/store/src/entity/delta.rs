@@ -30,6 +30,7 @@ pub struct Delta {
     links: Sheet,
     ghosts: Sheet,
     retired: Sheet,
+    partings: Sheet,
     goldens: Sheet,
     outbox: Vec<Envelope>,
 }
@@ -38,6 +39,11 @@ fn json(value: &(impl serde::Serialize + ?Sized)) -> String {
     let mut bytes = Vec::with_capacity(160);
     write_json(&mut bytes, value);
     String::from_utf8(bytes).unwrap_or_default()
+}
+
+/// As SQLite keeps a time, and as PostgreSQL reads one.
+pub(super) fn time_text(at: Micros) -> String {
+    format!("{:.6}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
 }
 
 fn former(link: StoredLink) -> Option<String> {
@@ -59,7 +65,7 @@ impl Delta {
         Self {
             layout,
             at,
-            at_text: format!("{:.6}", jiff::Timestamp::from_microsecond(at).unwrap_or_default()),
+            at_text: time_text(at),
             old_records: KeysBySource::new(),
             old_links: KeysBySource::new(),
             old_ghosts: Vec::new(),
@@ -69,6 +75,7 @@ impl Delta {
             links: sheet(),
             ghosts: sheet(),
             retired: sheet(),
+            partings: sheet(),
             goldens: sheet(),
             outbox: Vec::new(),
         }
@@ -137,6 +144,12 @@ impl Delta {
         self.retired.push([Cell::Int(id), leads_to.map_or(Cell::Null, Cell::Int), Cell::Int(version)]);
     }
 
+    /// Notes that a record has moved between two ids, so that the history of each may hold the other's values.
+    pub fn add_parting(&mut self, from: GoldenId, to: GoldenId) {
+        self.partings.push([Cell::Int(from), Cell::Int(to)]);
+        self.partings.push([Cell::Int(to), Cell::Int(from)]);
+    }
+
     /// Moves the current version into the history.
     pub fn remove_golden(&mut self, id: GoldenId) {
         self.old_goldens.push(id);
@@ -184,6 +197,7 @@ impl Session {
         delta.links.append_to(db, &links, &["source", "key", "id", "former"]).await?;
         delta.ghosts.append_to(db, &ghosts, &["number", "source", "id", "former", "fields"]).await?;
         delta.retired.append_to(db, &retired, &["id", "leads_to", "version"]).await?;
+        delta.partings.append_to(db, &layout.table("partings"), &["id", "other"]).await?;
         let head = ["id", "version", "digest", "updated_at"].map(str::to_owned);
         delta.goldens.append_to(db, &golden, &[&head[..], &fields].concat()).await?;
         for envelope in &delta.outbox {
@@ -201,12 +215,17 @@ impl Session {
         Ok(())
     }
 
-    async fn delete_ids(&mut self, table: &str, column: &str, ids: &[i64]) -> Result<()> {
+    pub(super) async fn delete_ids(&mut self, table: &str, column: &str, ids: &[i64]) -> Result<()> {
         if !ids.is_empty() {
             let sql = format!("DELETE FROM {table} WHERE {column} {}", self.db.among(1));
             self.db.execute(&sql, &[Param::Ints(ids)]).await?;
         }
         Ok(())
+    }
+
+    /// SQL for a parameter that holds `time_text`.
+    pub(super) fn time(&self, number: usize) -> String {
+        format!("${number}{}", if self.db.is_postgres() { "::timestamptz" } else { "" })
     }
 
     async fn archive(&mut self, delta: &Delta, fields: &[String]) -> Result<()> {
@@ -215,7 +234,7 @@ impl Session {
         }
         let (past, golden) = (delta.layout.table("past"), delta.layout.table("golden"));
         let fields = fields.iter().map(|name| quoted(name)).join(", ");
-        let (until, among) = (if self.db.is_postgres() { "$2::timestamptz" } else { "$2" }, self.db.among(1));
+        let (until, among) = (self.time(2), self.db.among(1));
         let sql = format!(
             "INSERT INTO {past} (id, version, valid_from, valid_to, {fields}) \
              SELECT id, version, updated_at, {until}, {fields} FROM {golden} WHERE id {among}"

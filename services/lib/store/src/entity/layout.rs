@@ -85,6 +85,7 @@ impl Layout {
         let [records, links, ghosts, retired, golden, past, links_by_id] =
             ["records", "links", "ghosts", "retired", "golden", "past", "links_id"]
                 .map(|part| self.table(part));
+        let [partings, partings_by_id] = ["partings", "partings_id"].map(|part| self.table(part));
         let keyed = format!("source {key} NOT NULL, key {key} NOT NULL");
         format!(
             "CREATE TABLE {records} ({keyed}, hash BIGINT NOT NULL, fields TEXT NOT NULL, changed_at TEXT,
@@ -93,7 +94,9 @@ impl Layout {
              CREATE INDEX {links_by_id} ON {links} (id);
              CREATE TABLE {ghosts} (number {id} PRIMARY KEY, source TEXT NOT NULL, id BIGINT NOT NULL, former TEXT,
                  fields TEXT NOT NULL);
-             CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL);
+             CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL, erased_at {time});
+             CREATE TABLE {partings} (id BIGINT NOT NULL, other BIGINT NOT NULL);
+             CREATE INDEX {partings_by_id} ON {partings} (id);
              CREATE TABLE {golden} (id {id} PRIMARY KEY, version BIGINT NOT NULL, digest BIGINT NOT NULL,
                  updated_at {time} NOT NULL);
              CREATE TABLE {past} (id BIGINT NOT NULL, version BIGINT NOT NULL, valid_from {time} NOT NULL,
@@ -119,6 +122,7 @@ impl Layout {
                 format!("SELECT id AS old_id, leads_to AS id FROM {retired} WHERE leads_to IS NOT NULL"),
             ),
             ("_history", history),
+            ("_erasures", format!("SELECT id, erased_at FROM {retired} WHERE erased_at IS NOT NULL")),
         ];
         views.extend(self.addresses_view().map(|sql| ("_addresses", sql)));
         views.into_iter().map(|(suffix, sql)| (format!("{}{suffix}", self.entity), sql)).collect()
@@ -192,7 +196,7 @@ impl Session {
         self.db.rows(sql, &[view.into()]).await?.iter().map(|row| row.get::<&str>(0)).collect()
     }
 
-    async fn columns_of(&mut self, table: &str) -> Result<Vec<String>> {
+    pub(super) async fn columns_of(&mut self, table: &str) -> Result<Vec<String>> {
         let sql = match self.db.is_postgres() {
             true => {
                 "SELECT attname::text FROM pg_attribute \

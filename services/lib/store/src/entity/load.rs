@@ -31,7 +31,7 @@ pub(super) fn with_links(entity: &str) -> String {
 }
 
 impl Session {
-    pub(super) async fn each(
+    pub(crate) async fn each(
         &mut self,
         sql: &str,
         params: &[Param<'_>],

@@ -1,9 +1,11 @@
 //! One entity's tables: its records, links, golden values and their past.
 
 mod delta;
+mod erasure;
 mod integrity;
 mod layout;
 mod load;
+mod retention;
 mod state;
 
 pub use delta::Delta;
