@@ -35,8 +35,7 @@ pub(crate) fn cluster(corpus: &Corpus, hood: &mut Neighbourhood, threshold: Weig
     if corpus.schema.exact {
         return leaders;
     }
-    hood.edges
-        .par_sort_unstable_by_key(|edge| (leaders[edge.a as usize], Reverse(edge.weight), edge.a, edge.b));
+    hood.edges.par_sort_unstable_by_key(|edge| leaders[edge.a as usize]);
     let components: Vec<&[Edge]> =
         hood.edges.chunk_by(|x, y| leaders[x.a as usize] == leaders[y.a as usize]).collect();
     let prepare = |edges: &&[Edge]| {
@@ -69,7 +68,7 @@ struct Cluster<'a> {
 struct Component<'a> {
     corpus: &'a Corpus,
     threshold: Weight,
-    /// The members' positions in the neighbourhood, ascending. All else here counts from the first.
+    /// The members' positions in the neighbourhood, by lot. All else here counts in that order.
     positions: Vec<u32>,
     profiles: Vec<Profile<'a>>,
     edges: Vec<Edge>,
@@ -80,8 +79,17 @@ impl<'a> Component<'a> {
         let mut positions: Vec<u32> = edges.iter().flat_map(|edge| [edge.a, edge.b]).collect();
         positions.sort_unstable();
         positions.dedup();
-        let local = |position| positions.partition_point(|&other| other < position) as u32;
-        let edges = edges.iter().map(|edge| Edge { a: local(edge.a), b: local(edge.b), ..*edge }).collect();
+        let mut drawn: Vec<usize> = (0..positions.len()).collect();
+        drawn.sort_by_cached_key(|&at| corpus.records.digest(hood.records[positions[at] as usize]));
+        let mut ranks = vec![0; drawn.len()];
+        drawn.iter().zip(0..).for_each(|(&at, rank)| ranks[at] = rank);
+        let local = |edge: &Edge| {
+            let [a, b] = [edge.a, edge.b].map(|end| ranks[positions.partition_point(|&other| other < end)]);
+            Edge { a: a.min(b), b: a.max(b), ..*edge }
+        };
+        let mut edges: Vec<Edge> = edges.iter().map(local).collect();
+        edges.sort_unstable_by_key(|edge| (Reverse(edge.weight), edge.a, edge.b));
+        let positions: Vec<u32> = drawn.into_iter().map(|at| positions[at]).collect();
         let profiles =
             positions.iter().map(|&position| corpus.profile(hood.records[position as usize])).collect();
         Self { corpus, threshold, positions, profiles, edges }
@@ -91,12 +99,14 @@ impl<'a> Component<'a> {
     fn cluster(&self, placed: &mut Vec<(u32, u32)>) {
         let (roots, clusters) = self.agglomerate();
         let torn = self.torn(&roots, &clusters);
-        let mut firsts = vec![None; roots.len()];
-        for (member, &position) in self.positions.iter().enumerate() {
-            let first =
-                if torn[member] { position } else { *firsts[roots[member] as usize].get_or_insert(position) };
-            placed.push((position, first));
+        let mut firsts = vec![u32::MAX; roots.len()];
+        let members = || self.positions.iter().zip(roots.iter().zip(&torn));
+        for (&position, (&root, _)) in members().filter(|(_, (_, torn))| !**torn) {
+            firsts[root as usize] = firsts[root as usize].min(position);
         }
+        placed.extend(members().map(|(&position, (&root, &torn))| {
+            (position, if torn { position } else { firsts[root as usize] })
+        }));
     }
 
     /// Each member's root, and the clusters by root.

@@ -22,6 +22,13 @@ pub(crate) struct Corpus {
     pub scorer: Scorer,
 }
 
+/// Profiles end to end. A removed record's is empty.
+struct Built {
+    bytes: Vec<u8>,
+    bounds: Vec<usize>,
+    digests: Vec<u64>,
+}
+
 impl Corpus {
     pub fn new(schema: Schema, records: Records) -> Self {
         let model = priors::model(&schema);
@@ -93,11 +100,13 @@ impl Corpus {
         for wave in changed.chunks(wave) {
             let built: Vec<_> = chunks(wave).map(|records| self.build_profiles(records)).collect();
             let fresh = || {
-                let profiles = built
-                    .iter()
-                    .flat_map(|(bytes, ends)| ends.windows(2).map(|span| &bytes[span[0]..span[1]]));
+                let profiles = built.iter().flat_map(|Built { bytes, bounds, .. }| {
+                    bounds.windows(2).map(|span| &bytes[span[0]..span[1]])
+                });
                 wave.iter().copied().zip(profiles)
             };
+            let digests = wave.iter().zip(built.iter().flat_map(|built| &built.digests));
+            digests.for_each(|(&record, &digest)| self.records.set_digest(record, digest));
             if self.index.is_built() {
                 let moves =
                     fresh().map(|(record, to)| Move { record, from: self.profiles.get(record.0), to });
@@ -111,23 +120,23 @@ impl Corpus {
         upheaval
     }
 
-    /// The profiles end to end, and their bounds. A removed record's is empty.
-    fn build_profiles(&self, records: &[RecordId]) -> (Vec<u8>, Vec<usize>) {
-        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+    fn build_profiles(&self, records: &[RecordId]) -> Built {
+        let (mut bytes, mut bounds, mut digests) = (Vec::new(), vec![0], Vec::with_capacity(records.len()));
         for few in records.chunks(AHEAD / 4) {
             few.iter().for_each(|&record| self.records.warm(record));
             for &record in few {
-                if self.records.is_live(record) {
-                    self.build_profile(record, self.records.source(record), &mut bytes);
-                }
+                digests.push(match self.records.is_live(record) {
+                    true => self.build_profile(record, self.records.source(record), &mut bytes),
+                    false => 0,
+                });
                 bounds.push(bytes.len());
             }
         }
-        (bytes, bounds)
+        Built { bytes, bounds, digests }
     }
 
-    /// Appends the stamped profile of a record whose values are cleaned.
-    pub fn build_profile(&self, record: RecordId, source: usize, out: &mut Vec<u8>) {
+    /// Appends the stamped profile of a record whose values are cleaned, and gives its digest.
+    pub fn build_profile(&self, record: RecordId, source: usize, out: &mut Vec<u8>) -> u64 {
         let start = out.len();
         profile::build(
             &self.schema,
@@ -138,5 +147,6 @@ impl Corpus {
         if self.model.trained_on > 0 {
             self.scorer.stamp(&self.schema, &mut out[start..]);
         }
+        Profile(&out[start..]).digest(&self.schema).unwrap_or_default()
     }
 }

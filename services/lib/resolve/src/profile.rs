@@ -3,6 +3,7 @@
 //! Comparing two records reads two such runs and nothing else. The layout is a header of three bytes
 //! for each slot (where its text starts, and its stamp), and then the texts.
 
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
 use crate::clean::{Cleaner, fold};
@@ -58,13 +59,28 @@ impl<'a> Profile<'a> {
         self.0.get(slot * HEADER + 2).is_some_and(|stamp| stamp & !VOUCHED == FILLER)
     }
 
-    /// Equal for records that say the same, under any model. `None` for a record that says nothing.
+    /// Equal for records that say the same, under any model and in any order of the fields.
+    /// `None` for a record that says nothing.
     pub fn digest(self, schema: &Schema) -> Option<u64> {
-        let slots = schema.attributes.iter().flat_map(|attribute| &attribute.slots);
-        let filled = slots.filter(|&&slot| !self.text(slot).is_empty());
-        filled.fold(None, |hash, &slot| {
-            Some(xxh3_64_with_seed(self.text(slot), hash.unwrap_or(0) ^ slot as u64))
-        })
+        let hashes = schema.attributes.iter().flat_map(|attribute| {
+            let texts = attribute.slots.iter().map(|&slot| self.text(slot)).filter(|text| !text.is_empty());
+            texts.map(|text| xxh3_64_with_seed(text, attribute.kind as u64))
+        });
+        hashes.reduce(u64::wrapping_add)
+    }
+
+    /// The slots that mostly repeat what other fields say, as a display name does. They would count it twice.
+    fn repetitions(self, schema: &Schema) -> SmallVec<[usize; 4]> {
+        let slots = |alone| {
+            let attributes = schema.attributes.iter().filter(move |it| it.kind.stands_alone() == alone);
+            attributes.flat_map(|attribute| attribute.slots.iter().copied())
+        };
+        let is_said =
+            |word: &&[u8]| slots(false).any(|slot| words(self.text(slot)).any(|said| said == *word));
+        let repeats = |text: &[u8]| {
+            2 * words(text).filter(is_said).map(|word| word.len() + 1).sum::<usize>() > text.len()
+        };
+        slots(true).filter(|&slot| !self.text(slot).is_empty() && repeats(self.text(slot))).collect()
     }
 }
 
@@ -77,6 +93,22 @@ pub(crate) fn build<'a>(
     schema: &Schema,
     cleaner: &Cleaner,
     value: impl Fn(usize) -> Option<ValueView<'a>>,
+    out: &mut Vec<u8>,
+) {
+    let base = out.len();
+    write(schema, cleaner, &value, &[], out);
+    let repetitions = Profile(&out[base..]).repetitions(schema);
+    if !repetitions.is_empty() {
+        out.truncate(base);
+        write(schema, cleaner, &value, &repetitions, out);
+    }
+}
+
+fn write<'a>(
+    schema: &Schema,
+    cleaner: &Cleaner,
+    value: &impl Fn(usize) -> Option<ValueView<'a>>,
+    left_empty: &[usize],
     out: &mut Vec<u8>,
 ) {
     let base = out.len();
@@ -108,7 +140,9 @@ pub(crate) fn build<'a>(
                     .iter()
                     .flat_map(|texts| xxh3_128(texts.join("\0").to_lowercase().as_bytes()).to_le_bytes()),
             );
-        } else if let Some((text, checksummed)) = slot.inputs.iter().find_map(&mut read) {
+        } else if !left_empty.contains(&position)
+            && let Some((text, checksummed)) = slot.inputs.iter().find_map(&mut read)
+        {
             write_term(kind, text, out);
             out.truncate(start + longest);
             vouched = match kind {

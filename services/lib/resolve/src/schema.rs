@@ -42,6 +42,11 @@ impl Kind {
         matches!(self, Postcode | City | Street | HouseNumber | Unit | Country)
     }
 
+    /// Whether the type does not say what the value means, so that each such field is evidence of its own.
+    pub fn stands_alone(self) -> bool {
+        matches!(self, Kind::Date | Kind::Id | Kind::Category | Kind::Text)
+    }
+
     /// Whether it is compared word by word, with rare words counting for more.
     pub fn has_words(self) -> bool {
         matches!(self, Kind::Org | Kind::Text | Kind::Street)
@@ -56,6 +61,8 @@ impl Kind {
     fn parents(self) -> &'static [Kind] {
         match self {
             Kind::Sex => &[Kind::Given],
+            // Many countries' ids hold the birth date, or are issued in order of birth.
+            Kind::NationalId => &[Kind::BirthDate],
             Kind::Email => &[Kind::Given, Kind::Family],
             Kind::City | Kind::Street | Kind::Country => &[Kind::Postcode],
             Kind::Postcode => &[Kind::City],
@@ -206,9 +213,8 @@ impl Schema {
                 // A thing with no name field, such as a product, is named by its first text.
                 let names_it = kind == Kind::Text && !named && self.find(Kind::Org).is_none();
                 let kind = if names_it { Kind::Org } else { kind };
-                let stands_alone = matches!(kind, Kind::Date | Kind::Id | Kind::Category | Kind::Text);
                 let attribute = match self.find(kind) {
-                    Some(attribute) if !stands_alone => attribute,
+                    Some(attribute) if !kind.stands_alone() => attribute,
                     _ => self.add_attribute(label(&definition.name, definition.kind, part), kind),
                 };
                 self.add_slot(attribute, vec![input(field, definition.kind, part)]);

@@ -17,7 +17,7 @@ pub(crate) struct Edge {
     pub weight: Weight,
 }
 
-/// Whole components of the graph of links. Positions follow source and key, so they may break ties.
+/// Whole components of the graph of links. Positions follow source and key.
 pub(crate) struct Neighbourhood {
     pub records: Vec<RecordId>,
     pub edges: Vec<Edge>,

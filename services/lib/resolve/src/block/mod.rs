@@ -73,7 +73,7 @@ impl Index {
                 });
             }
             entries.sort_unstable();
-            Table::new(&entries, rule.cap(), |record| records.lot(record))
+            Table::new(&entries, rule.cap(), records)
         };
         let built: Vec<Table> =
             missing.par_iter().with_min_len(grain(members.len())).with_max_len(1).map(build).collect();
@@ -92,15 +92,21 @@ impl Index {
 
     pub fn update(&mut self, schema: &Schema, records: &Records, moves: &[Move]) -> Upheaval {
         let update = |(table, rule): (&mut Table, &Rule)| {
-            let (mut removed, mut added) = (Vec::new(), Vec::new());
+            let mut changes = [Vec::new(), Vec::new(), Vec::new()];
+            let [removed, added, redrawn] = &mut changes;
             for &Move { record, from, to } in moves {
                 let (from, to) = (rule.keys(schema, Profile(from)), rule.keys(schema, Profile(to)));
                 removed.extend(from.iter().filter(|key| !to.contains(key)).map(|&key| entry(key, record)));
-                added.extend(to.iter().filter(|key| !from.contains(key)).map(|&key| entry(key, record)));
+                for key in to {
+                    if !from.contains(&key) {
+                        added.push(entry(key, record));
+                    } else if table.has_hub(key) {
+                        redrawn.push(entry(key, record));
+                    }
+                }
             }
-            removed.sort_unstable();
-            added.sort_unstable();
-            table.update(&removed, &added, |record| records.lot(record))
+            changes.iter_mut().for_each(|entries| entries.sort_unstable());
+            table.update(changes.each_ref().map(Vec::as_slice), records)
         };
         let tables = self.tables.par_iter_mut().zip(&self.rules).with_min_len(grain(moves.len() / 8));
         let each: Vec<Upheaval> = tables.map(update).collect();

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::parallel::warm;
-use crate::storage::RecordId;
+use crate::storage::{RecordId, Records};
 
 /// In a block of up to this many records, every pair is compared. A rule may set a lower cap, whose
 /// crossings are routine and go unreported.
@@ -74,11 +74,11 @@ pub(crate) struct Table {
 
 impl Table {
     /// `entries` are sorted.
-    pub fn new(entries: &[u64], cap: usize, lot: impl Fn(RecordId) -> u64) -> Self {
+    pub fn new(entries: &[u64], cap: usize, records: &Records) -> Self {
         let mut shards = vec![Vec::new(); 1 << SHARD_BITS];
         by_shard(entries).for_each(|run| shards[shard_of(run[0])] = run.to_vec());
         let crowded = blocks(entries).filter(|block| block.len() > cap);
-        let hubs = crowded.filter_map(|block| Some((key_of(block[0]), lowest(block, &lot)?))).collect();
+        let hubs = crowded.filter_map(|block| Some((key_of(block[0]), lowest(block, records)?))).collect();
         Self { shards, cap, hubs }
     }
 
@@ -116,8 +116,12 @@ impl Table {
         if block.len() > self.cap { self.hubs.get(&key_of(block[0])).copied() } else { None }
     }
 
-    /// Both lists are sorted, and no entry is in both.
-    pub fn update(&mut self, removed: &[u64], added: &[u64], lot: impl Fn(RecordId) -> u64) -> Upheaval {
+    pub fn has_hub(&self, key: u64) -> bool {
+        self.hubs.contains_key(&key)
+    }
+
+    /// `redrawn` entries stay in their blocks with new lots. The lists are sorted, and no entry is in two.
+    pub fn update(&mut self, [removed, added, redrawn]: [&[u64]; 3], records: &Records) -> Upheaval {
         if removed.len() + added.len() < self.shards.len() {
             removed.iter().chain(added).for_each(|&entry| self.warm(entry));
         }
@@ -147,27 +151,27 @@ impl Table {
             let key = key_of(leavers[0]);
             let Some(&hub) = self.hubs.get(&key) else { continue };
             if self.block(key).len() <= self.cap || leavers.binary_search(&entry(key, hub)).is_ok() {
-                self.elect(key, &lot, &mut upheaval);
+                self.elect(key, records, &mut upheaval);
             }
         }
-        for joiners in blocks(added) {
-            let key = key_of(joiners[0]);
+        for rivals in blocks(redrawn).chain(blocks(added)) {
+            let key = key_of(rivals[0]);
             let ousted = match self.hubs.get(&key) {
-                Some(&hub) => joiners.iter().any(|&entry| lot(record_of(entry)) < lot(hub)),
+                Some(&hub) => rivals.iter().any(|&entry| records.by_lot(record_of(entry), hub).is_le()),
                 None => self.block(key).len() > self.cap,
             };
             if ousted {
-                self.elect(key, &lot, &mut upheaval);
+                self.elect(key, records, &mut upheaval);
             }
         }
         upheaval
     }
 
     /// A new hub stirs the whole block, but one change in a block's size brings one.
-    fn elect(&mut self, key: u64, lot: impl Fn(RecordId) -> u64, upheaval: &mut Upheaval) {
+    fn elect(&mut self, key: u64, records: &Records, upheaval: &mut Upheaval) {
         let block = self.block(key);
         upheaval.stirred.extend(block.iter().map(|&entry| record_of(entry)));
-        match lowest(block, lot).filter(|_| block.len() > self.cap) {
+        match lowest(block, records).filter(|_| block.len() > self.cap) {
             Some(hub) => {
                 upheaval.capped += usize::from(self.hubs.insert(key, hub).is_none() && self.cap >= CAP)
             }
@@ -176,6 +180,6 @@ impl Table {
     }
 }
 
-fn lowest(block: &[u64], lot: impl Fn(RecordId) -> u64) -> Option<RecordId> {
-    block.iter().map(|&entry| record_of(entry)).min_by_key(|&record| lot(record))
+fn lowest(block: &[u64], records: &Records) -> Option<RecordId> {
+    block.iter().map(|&entry| record_of(entry)).min_by(|&a, &b| records.by_lot(a, b))
 }

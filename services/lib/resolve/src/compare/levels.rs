@@ -7,7 +7,7 @@ use super::text::{common_prefix, edits, is_prefix, same_but_for_spaces, share_a_
 use crate::profile::{Profile, Term, UNLISTED, name_code, words};
 use crate::schema::Kind;
 
-/// A value, and the slot that holds its notes.
+/// A value, and the slot that holds its notes. Those of a national id are the birth date in it.
 #[derive(Clone, Copy)]
 pub(super) struct Side<'a> {
     pub term: Term<'a>,
@@ -35,6 +35,11 @@ pub(super) fn level(kind: Kind, left: &Side, right: &Side) -> Level {
         Kind::Middle | Kind::Family | Kind::City => name(a, b, spelling(a, b)),
         Kind::Org | Kind::Text | Kind::Street => phrase(left, right),
         Kind::BirthDate | Kind::Date => date(a, b),
+        // Everyone born on one day has nearly the same such id, so a near miss is hardly a slip.
+        Kind::NationalId if !left.notes().is_empty() && !right.notes().is_empty() => match code(a, b) {
+            Level::Typo => Level::Lookalike,
+            _ => Level::Different,
+        },
         Kind::NationalId | Kind::CompanyId | Kind::Id => code(a, b),
         Kind::Phone if a.len().min(b.len()) >= 6 && (a.ends_with(b) || b.ends_with(a)) => Level::Variant,
         Kind::Phone => code(a, b),

@@ -135,7 +135,7 @@ impl Pair<'_> {
         let (Some(a), Some(b)) = (self.a.term(of_a), self.b.term(of_b)) else { return MISSING };
         let notes = |slot: usize| {
             let holder = &self.schema.attributes[self.schema.slots[slot].attribute];
-            holder.kind.has_notes().then_some(slot + 1)
+            (holder.kind.has_notes() || holder.kind == Kind::NationalId).then_some(slot + 1)
         };
         let left = Side { term: a, profile: self.a, notes: notes(of_a) };
         let right = Side { term: b, profile: self.b, notes: notes(of_b) };

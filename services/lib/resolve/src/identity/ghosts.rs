@@ -92,7 +92,8 @@ impl Ghosts {
         let mut bytes = Vec::new();
         for &row in &fresh {
             bytes.clear();
-            corpus.build_profile(row, self.held[&row].source, &mut bytes);
+            let digest = corpus.build_profile(row, self.held[&row].source, &mut bytes);
+            corpus.records.set_digest(row, digest);
             corpus.profiles.set(row.0, &[&bytes]);
         }
         let moves: Vec<Move> =

@@ -85,7 +85,8 @@ fn agreement(kind: Kind) -> &'static [(Level, f32, f32)] {
         Kind::BirthDate => &[(Exact, 0.92, 5e-5), (Typo, 0.05, 1.5e-3), (Similar, 0.01, 0.02), (Loose, 0.008, 0.025)],
         Kind::Date => &[(Exact, 0.7, 2e-3), (Typo, 0.04, 0.02), (Similar, 0.04, 0.08), (Loose, 0.07, 0.2)],
         Kind::Sex => &[(Exact, 0.985, 0.5)],
-        Kind::NationalId | Kind::CompanyId => &[(Exact, 0.95, 1e-8), (Typo, 0.035, 1e-6), (Similar, 0.007, 3e-5)],
+        Kind::NationalId => &[(Exact, 0.95, 1e-8), (Typo, 0.035, 1e-6), (Similar, 0.007, 3e-5), (Lookalike, 0.003, 1e-4)],
+        Kind::CompanyId => &[(Exact, 0.95, 1e-8), (Typo, 0.035, 1e-6), (Similar, 0.007, 3e-5)],
         Kind::Id => &[(Exact, 0.85, 1e-6), (Typo, 0.04, 1e-4), (Variant, 0.005, 1e-6), (Similar, 0.01, 2e-3)],
         Kind::Email => &[
             (Exact, 0.68, 1e-7), (Typo, 0.04, 3e-7), (Variant, 0.03, 1e-5), (Similar, 0.015, 2e-5), (Loose, 0.01, 1e-4),
@@ -116,6 +117,7 @@ fn agreement_within(kind: Kind) -> &'static [(Level, f32)] {
     use Level::*;
     match kind {
         Kind::Sex => &[(Exact, 0.95)],
+        Kind::NationalId => &[(Typo, 2e-4), (Similar, 3e-3), (Lookalike, 0.015)],
         Kind::Email => &[(Exact, 1e-4), (Typo, 3e-3), (Variant, 0.03), (Similar, 0.02), (Loose, 0.03)],
         Kind::City => &[(Exact, 0.8), (Typo, 0.06), (Variant, 0.025), (Similar, 0.01)],
         Kind::Postcode => &[(Exact, 0.2), (Typo, 0.2), (Similar, 0.2)],

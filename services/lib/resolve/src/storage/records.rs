@@ -1,9 +1,10 @@
 //! The table of records: keys, values and change times.
 
+use std::cmp::Ordering;
+
 use onefold_model::{Field, Micros};
 use rayon::prelude::*;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::column::Column;
 use super::interner::Interner;
@@ -47,14 +48,16 @@ pub(crate) struct Records {
     cells: Vec<ValueId>,
     /// Nothing, one time for all fields, or a time for each.
     times: Slab,
+    /// Of each record's profile.
+    digests: Vec<u64>,
     live: usize,
 }
 
 impl Records {
     pub fn new(fields: &[Field], cleaners: Cleaners) -> Self {
         let columns = fields.iter().map(|field| Column::new(field.kind)).collect();
-        let (keys, states, cells, times, live) = Default::default();
-        Self { cleaners, columns, keys, states, cells, times, live }
+        let (keys, states, cells, times, digests, live) = Default::default();
+        Self { cleaners, columns, keys, states, cells, times, digests, live }
     }
 
     pub fn live(&self) -> usize {
@@ -97,6 +100,7 @@ impl Records {
         if record.index() == self.bound() {
             assert!(record.0 < 1 << RecordId::BITS, "one entity type holds at most 268 million records");
             self.states.push(State::Free);
+            self.digests.push(0);
             self.cells.resize(self.cells.len() + self.columns.len(), ValueId::NULL);
         }
         record
@@ -123,7 +127,7 @@ impl Records {
         self.keys.get(record.0).1
     }
 
-    /// Breaks every tie: by source, then by key, with numeric keys in numeric order.
+    /// By source, then by key, with numeric keys in numeric order.
     pub fn order(&self, record: RecordId) -> (u16, usize, &[u8]) {
         let (source, key) = self.keys.bytes(record.0);
         (source, key.len(), key)
@@ -146,10 +150,18 @@ impl Records {
         records.iter_mut().zip(heads).for_each(|(record, head)| *record = head.1);
     }
 
-    /// A random number that depends on the source and key alone.
-    pub fn lot(&self, record: RecordId) -> u64 {
-        let (source, key) = self.keys.bytes(record.0);
-        xxh3_64_with_seed(key, source.into())
+    pub fn digest(&self, record: RecordId) -> u64 {
+        self.digests[record.index()]
+    }
+
+    pub fn set_digest(&mut self, record: RecordId, digest: u64) {
+        self.digests[record.index()] = digest;
+    }
+
+    /// A random order that follows what the records say. Source and key settle it only between records
+    /// that say the same, so the same rows under other keys give the same clusters.
+    pub fn by_lot(&self, a: RecordId, b: RecordId) -> Ordering {
+        self.digest(a).cmp(&self.digest(b)).then_with(|| self.order(a).cmp(&self.order(b)))
     }
 
     pub fn cells(&self, record: RecordId) -> &[ValueId] {

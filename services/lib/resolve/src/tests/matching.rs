@@ -150,6 +150,35 @@ fn checksummed_ids_that_differ_keep_records_apart_even_through_a_third() {
 }
 
 #[test]
+fn strangers_born_on_one_day_stay_apart_though_their_ids_are_alike() {
+    let mut random = StdRng::seed_from_u64(11);
+    // Nine digits have no checksum, so no veto helps.
+    let numbers = rand::seq::index::sample(&mut random, 3 * 12 * 28 * 100, 3000).into_iter().map(|at| {
+        let (day, serial) = (at / 100, at % 100);
+        format!("{}{:02}{:02}/4{serial:02}", 47 + day / 336, day / 28 % 12 + 1, day % 28 + 1)
+    });
+    let row = |number| format!("{} {}|{number}", word(&mut random, 2), word(&mut random, 4));
+    let mut store = Store::new(&entity(Region::Cz, "person_name national_id"));
+    store.stage_all(10, numbers.map(row));
+    store.train();
+    assert_eq!(store.clusters().len(), 3000);
+    assert_pairs(&mut store, "a slip", true, &[["Jan Vinař|480412/345", "Jan Vinař|480412/346"]]);
+}
+
+#[test]
+fn a_text_that_repeats_the_name_is_not_counted_again() {
+    let mut store = Store::new(&entity(Region::Gb, "given_name family_name text"));
+    assert_pairs(
+        &mut store,
+        "namesakes",
+        false,
+        &[["John|Smith|Mr John Smith", "John|Smith|Mr John Smith."]],
+    );
+    let noted = "John|Smith|keeps bees in Quorn";
+    assert_pairs(&mut store, "a text of its own", true, &[[noted, noted]]);
+}
+
+#[test]
 fn fillers_link_nobody_and_never_survive() {
     let mut random = StdRng::seed_from_u64(5);
     let rows = (0..500).map(|row| {

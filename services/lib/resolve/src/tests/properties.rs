@@ -100,7 +100,7 @@ fn all_pairs(store: &Store) -> BTreeSet<BTreeSet<String>> {
     }
     let mut compared = BTreeSet::new();
     for (&(.., cap), block) in &blocks {
-        let hub = block.iter().min_by_key(|&&record| corpus.records.lot(record));
+        let hub = block.iter().min_by(|&&a, &&b| corpus.records.by_lot(a, b));
         let pairs = block.iter().flat_map(|a| block.iter().map(move |b| (a, b)));
         compared.extend(pairs.filter(|&(a, b)| block.len() <= cap || hub == Some(a) || hub == Some(b)));
     }
@@ -148,6 +148,28 @@ fn any_order_and_batching_gives_the_clusters_of_a_fresh_build() {
         }
     }
     assert!(capped > 10 && merged > 2000, "the traffic is too tame: {capped} capped, {merged} merged");
+}
+
+#[test]
+fn the_same_rows_under_other_keys_give_the_same_model_and_clusters() {
+    let mut rows = Vec::new();
+    for seed in 0..4 {
+        let mut traffic = Traffic::new(seed);
+        (0..400).for_each(|_| _ = traffic.change());
+        rows.extend(traffic.rows.into_values());
+    }
+    let build = |seed| {
+        let mut rows = rows.clone();
+        rows.shuffle(&mut StdRng::seed_from_u64(seed));
+        let mut store = Store::people();
+        store.stage_all(0, &rows);
+        store.train();
+        let said = |names: BTreeSet<String>| -> BTreeSet<String> {
+            names.iter().map(|name| rows[name[1..].parse::<usize>().unwrap()].clone()).collect()
+        };
+        (store.resolver.model().clone(), store.clusters().into_iter().map(said).collect::<BTreeSet<_>>())
+    };
+    assert!(build(1) == build(2));
 }
 
 #[test]

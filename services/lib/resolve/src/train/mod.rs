@@ -6,6 +6,7 @@ mod sample;
 
 use self::counts::Census;
 use self::em::Sample;
+use self::sample::Lots;
 use crate::block::Pair;
 use crate::block::keys::{SMALL_STORE, breadth};
 use crate::compare::{Pattern, compare};
@@ -33,10 +34,11 @@ pub(crate) fn train(corpus: &Corpus) -> Model {
     parties.unite(&priors, &corpus.index.hub_pairs(breadth(records.len())));
     let roots = parties.roots(&records);
 
-    let drawn = sample::draw(corpus, &records);
+    let lots = Lots::new(corpus, &records);
+    let drawn = lots.draw(&records);
     let (mut blocked, anchored) = sample::blocked(corpus, &records, &drawn);
     blocked.retain(|pair| roots[pair.records().0.index()] != roots[pair.records().1.index()]);
-    let (thinned, kept) = sample::thin(corpus, &blocked);
+    let (thinned, kept) = lots.thin(&blocked);
     let within: Vec<_> = (0..priors.attributes.len()).map(|at| sample::within(corpus, &drawn, at)).collect();
     let random = sample::random(&drawn);
     let learn = |model: &mut Model, parties: &[u32]| {
@@ -112,13 +114,13 @@ impl Parties<'_> {
         }
     }
 
-    /// For each record, the first of its party by source and key.
+    /// For each record, the first of its party by lot.
     fn roots(&mut self, records: &[RecordId]) -> Vec<u32> {
         let roots = self.sets.roots();
         let mut firsts = roots.clone();
         for &record in records.iter().filter(|record| roots[record.index()] != record.0) {
             let first = &mut firsts[roots[record.index()] as usize];
-            if self.corpus.records.order(record) < self.corpus.records.order(RecordId(*first)) {
+            if self.corpus.records.by_lot(record, RecordId(*first)).is_lt() {
                 *first = record.0;
             }
         }

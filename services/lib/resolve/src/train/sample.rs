@@ -1,4 +1,4 @@
-//! The pairs that training looks at. They are chosen by lot, which depends on source and key alone.
+//! The pairs that training looks at. They are chosen by lot, which depends on what the records say.
 
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -17,15 +17,43 @@ const BLOCKED_PAIRS: usize = 80_000;
 const RANDOM_PAIRS: usize = 30_000;
 const WITHIN_PAIRS: usize = 6_000;
 
-/// Up to `DRAWN` records, in the order of their lots.
-pub(super) fn draw(corpus: &Corpus, records: &[RecordId]) -> Vec<RecordId> {
-    let mut lots = gather(records, |&record, lots| lots.push((corpus.records.lot(record), record)));
-    if lots.len() > DRAWN {
-        lots.select_nth_unstable(DRAWN);
-        lots.truncate(DRAWN);
+/// A random number for each record, by its index. Records that say the same get different ones.
+pub(super) struct Lots(Vec<u64>);
+
+impl Lots {
+    pub fn new(corpus: &Corpus, records: &[RecordId]) -> Self {
+        let mut sorted = gather(records, |&record, all| all.push((corpus.records.digest(record), record)));
+        sorted.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| corpus.records.by_lot(a.1, b.1)));
+        let mut lots = vec![0; corpus.records.bound()];
+        for alike in sorted.chunk_by(|a, b| a.0 == b.0) {
+            for (&(digest, record), copy) in alike.iter().zip(0..) {
+                lots[record.index()] = xxh3_64_with_seed(&digest.to_le_bytes(), copy);
+            }
+        }
+        Self(lots)
     }
-    lots.par_sort_unstable();
-    lots.into_iter().map(|(_, record)| record).collect()
+
+    /// Up to `DRAWN` records, in the order of their lots.
+    pub fn draw(&self, records: &[RecordId]) -> Vec<RecordId> {
+        let mut lots: Vec<_> = records.iter().map(|&record| (self.0[record.index()], record)).collect();
+        if lots.len() > DRAWN {
+            lots.select_nth_unstable(DRAWN);
+            lots.truncate(DRAWN);
+        }
+        lots.par_sort_unstable();
+        lots.into_iter().map(|(_, record)| record).collect()
+    }
+
+    /// About `BLOCKED_PAIRS` of the pairs at most, and the share of them that those are.
+    pub fn thin(&self, pairs: &[Pair]) -> (Vec<Pair>, f64) {
+        let share = (BLOCKED_PAIRS as f64 / pairs.len() as f64).min(1.0);
+        let kept = gather(pairs, |&pair, kept| {
+            let (a, b) = pair.records();
+            let lot = self.0[a.index()].wrapping_add(self.0[b.index()]).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            kept.extend((lot as f64 <= share * u64::MAX as f64).then_some(pair));
+        });
+        (kept, share)
+    }
 }
 
 /// Blocked pairs, and the share of all blocked pairs that they are.
@@ -36,18 +64,6 @@ pub(super) fn blocked(corpus: &Corpus, records: &[RecordId], drawn: &[RecordId])
     let anchored = |a: RecordId, b: RecordId| is_anchor[a.index()] || is_anchor[b.index()];
     let pairs = corpus.index.pairs(breadth(records.len()), corpus.parts(), anchors, anchored);
     (pairs, 1.0 - (1.0 - anchors.len() as f64 / records.len() as f64).powi(2))
-}
-
-/// About `BLOCKED_PAIRS` of the pairs at most, and the share of them that those are.
-pub(super) fn thin(corpus: &Corpus, pairs: &[Pair]) -> (Vec<Pair>, f64) {
-    let share = (BLOCKED_PAIRS as f64 / pairs.len() as f64).min(1.0);
-    let kept = gather(pairs, |&pair, kept| {
-        let (a, b) = pair.records();
-        let lot =
-            corpus.records.lot(a).wrapping_add(corpus.records.lot(b)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        kept.extend((lot as f64 <= share * u64::MAX as f64).then_some(pair));
-    });
-    (kept, share)
 }
 
 pub(super) fn random(drawn: &[RecordId]) -> Vec<Pair> {
