@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use onefold_legacy::inspect::Review;
 use onefold_model::{DeliverySource, Fault, Program, Result, Supply};
+use onefold_store::Suppressed;
 use tokio::task::block_in_place;
 
 use super::difference::Difference;
@@ -64,7 +65,8 @@ fn examine(source: &DeliverySource, file: File, path: &Path, name: &str, review:
     }
     let contents = contents::read(source, file, path)?.map_err(|refusal| fault(name, refusal))?;
     let size = contents.rows.rows;
-    let difference = Difference::find(contents, Ledger::new(size), size).map_err(no_room)?;
+    let difference = Difference::find(&source.name, contents, Ledger::new(size), Suppressed::default(), size)
+        .map_err(no_room)?;
     if let Some(refusal) = difference.refusal(source, 0, None) {
         return Err(fault(name, refusal));
     }
