@@ -17,6 +17,7 @@ mod erase;
 mod mapping;
 mod mistakes;
 mod models;
+mod monitor;
 mod mysql;
 mod outages;
 mod parked;

@@ -1,5 +1,6 @@
 //! The commands and their options.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,6 +19,10 @@ pub struct Cli {
     /// How logs are written to standard error. ONEFOLD_LOG sets their level
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text", env = "ONEFOLD_LOG_FORMAT")]
     pub log_format: LogFormat,
+
+    /// Where a service serves /healthz, /readyz and /metrics, such as 127.0.0.1:9420
+    #[arg(long, global = true, value_name = "ADDRESS", env = "ONEFOLD_MONITOR")]
+    pub monitor: Option<SocketAddr>,
 
     #[command(subcommand)]
     pub command: Command,

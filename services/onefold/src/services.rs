@@ -4,14 +4,17 @@
 //! and the leases end with their connections.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use onefold_bus::{Bus, InProcess, RabbitMq};
 use onefold_model::{Config, Fault, Source};
+use onefold_operate::monitor::Monitor;
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Role, Store};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{Instrument, error_span};
@@ -24,19 +27,24 @@ pub struct Services {
     config: Arc<Config>,
     store: Store,
     bus: Arc<dyn Bus>,
+    monitor: Option<SocketAddr>,
+}
+
+fn is_chosen(names: &[String], name: &str) -> bool {
+    names.is_empty() || names.iter().any(|chosen| chosen == name)
 }
 
 /// The named sources, or all of them.
 pub fn chosen_sources<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a Source>> {
     names.iter().try_for_each(|name| config.source(name).map(drop))?;
-    Ok(config.sources.iter().filter(|source| names.is_empty() || names.contains(&source.name)).collect())
+    Ok(config.sources.iter().filter(|source| is_chosen(names, &source.name)).collect())
 }
 
 /// The named entities, or all of them.
 pub fn chosen_entities<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a str>> {
     names.iter().try_for_each(|name| config.entity(name).map(drop))?;
     let all = config.entities.iter().map(|entity| &entity.name);
-    Ok(all.filter(|name| names.is_empty() || names.contains(name)).map(String::as_str).collect())
+    Ok(all.filter(|name| is_chosen(names, name)).map(String::as_str).collect())
 }
 
 fn bus(config: &Config) -> Arc<dyn Bus> {
@@ -48,7 +56,26 @@ fn bus(config: &Config) -> Arc<dyn Bus> {
 
 impl Services {
     pub fn new(config: Config) -> Self {
-        Self { store: Store::new(config.store.clone()), bus: bus(&config), config: Arc::new(config) }
+        Self {
+            store: Store::new(config.store.clone()),
+            bus: bus(&config),
+            config: Arc::new(config),
+            monitor: None,
+        }
+    }
+
+    pub fn monitored_on(self, monitor: Option<SocketAddr>) -> Self {
+        Self { monitor, ..self }
+    }
+
+    /// Those of the whole loop.
+    fn roles(&self) -> Vec<Role<'_>> {
+        let mut roles = Vec::new();
+        for source in &self.config.sources {
+            roles.extend([Role::Agent(&source.name), Role::Transformer(&source.entity)]);
+            roles.extend(source.takes_backrefs().then_some(Role::Subscriber(&source.name)));
+        }
+        roles
     }
 
     pub async fn run_all(mut self, once: bool, no_write: bool) -> Result<()> {
@@ -62,7 +89,7 @@ impl Services {
             onefold_operate::wait::until_quiet(&self.config, &self.store).await
         };
         tokio::select! {
-            outcome = self.until_signal(self.all()) => match outcome {
+            outcome = self.until_signal(self.all(), |_| true) => match outcome {
                 Ok(()) if once => bail!("stopped before it had caught up"),
                 outcome => outcome,
             },
@@ -87,12 +114,7 @@ impl Services {
 
     /// Does work that needs every service. For those that are not running, this process stands in.
     pub async fn standing_in<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut roles = Vec::new();
-        for source in &self.config.sources {
-            roles.extend([Role::Agent(&source.name), Role::Transformer(&source.entity)]);
-            roles.extend(source.takes_backrefs().then_some(Role::Subscriber(&source.name)));
-        }
-        self.unless_running(&roles, self.all(), work).await
+        self.unless_running(&self.roles(), self.all(), work).await
     }
 
     /// Only an entity's transformer writes to it. If none is running, this process stands in.
@@ -138,7 +160,11 @@ impl Services {
     pub async fn run_agents(self, names: &[String]) -> Result<()> {
         let mut tasks = self.alone("agent")?;
         chosen_sources(&self.config, names)?.into_iter().for_each(|source| self.agent(&mut tasks, source));
-        self.until_signal(first_failure(tasks)).await
+        self.until_signal(
+            first_failure(tasks),
+            |role| matches!(role, Role::Agent(name) if is_chosen(names, name)),
+        )
+        .await
     }
 
     pub async fn run_transformers(self, names: &[String]) -> Result<()> {
@@ -146,7 +172,11 @@ impl Services {
         chosen_entities(&self.config, names)?
             .into_iter()
             .for_each(|entity| self.transformer(&mut tasks, entity));
-        self.until_signal(first_failure(tasks)).await
+        self.until_signal(
+            first_failure(tasks),
+            |role| matches!(role, Role::Transformer(name) if is_chosen(names, name)),
+        )
+        .await
     }
 
     pub async fn run_subscribers(self, names: &[String]) -> Result<()> {
@@ -157,7 +187,11 @@ impl Services {
         if tasks.is_empty() {
             tracing::warn!("there is nothing to write back: none of these sources has a `backref`");
         }
-        self.until_signal(first_failure(tasks)).await
+        self.until_signal(
+            first_failure(tasks),
+            |role| matches!(role, Role::Subscriber(name) if is_chosen(names, name)),
+        )
+        .await
     }
 
     fn alone(&self, service: &str) -> Result<Tasks> {
@@ -189,7 +223,21 @@ impl Services {
         }
     }
 
-    async fn until_signal(&self, services: impl Future<Output = Result<Infallible, Fault>>) -> Result<()> {
+    async fn monitor(&self, is_own: impl Fn(Role) -> bool) -> Result<Infallible> {
+        let Some(address) = self.monitor else { return std::future::pending().await };
+        let taken = || format!("cannot listen on {address}. Give --monitor another address");
+        let listener = TcpListener::bind(address).await.with_context(taken)?;
+        tracing::info!("serving /healthz, /readyz and /metrics on {}", listener.local_addr()?);
+        let roles = self.roles().into_iter().filter(|&role| is_own(role)).map(|role| role.to_string());
+        let monitor = Monitor::new(self.config.clone(), self.store.clone(), roles.collect());
+        match monitor.serve(listener).await {}
+    }
+
+    async fn until_signal(
+        &self,
+        services: impl Future<Output = Result<Infallible, Fault>>,
+        is_own: impl Fn(Role) -> bool,
+    ) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // A wrong broker password is named at once, even while another server is being waited for.
@@ -200,6 +248,7 @@ impl Services {
         tokio::select! {
             Err(fault) = services => return Err(fault.into()),
             Err(fault) = broker => return Err(fault.into()),
+            Err(error) = self.monitor(is_own) => return Err(error),
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

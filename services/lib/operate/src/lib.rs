@@ -4,6 +4,7 @@
 //! its caller sets the timeout. A request that is given up on is still carried out.
 
 mod erase;
+pub mod monitor;
 mod replay;
 pub mod status;
 pub mod wait;
