@@ -5,11 +5,15 @@
 #[macro_use]
 mod harness;
 
+mod back_pressure;
 mod binlog;
+mod broker;
 mod capture;
+mod chaos;
 mod commands;
 mod consolidation;
 mod crashes;
+mod decoders;
 mod deliveries;
 mod demo;
 mod doctor;
@@ -26,6 +30,8 @@ mod polling;
 mod push;
 mod setup;
 mod side_table;
+mod simulation;
+mod standbys;
 mod tables;
 mod tls;
 mod triggers;

@@ -1,7 +1,7 @@
 //! One entity's queues on RabbitMQ, as an operator sees them.
 
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
-use lapin::{Channel, Connection};
+use lapin::{Channel, Connection, Queue};
 
 use super::RUNTIME;
 
@@ -28,11 +28,24 @@ impl Broker {
 
     /// How many change messages wait for the transformer.
     pub fn waiting_changes(&self) -> u32 {
+        self.look_at_changes().map_or(0, |queue| queue.message_count())
+    }
+
+    pub fn readers_of_changes(&self) -> u32 {
+        self.look_at_changes().unwrap().consumer_count()
+    }
+
+    fn look_at_changes(&self) -> lapin::Result<Queue> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         let queue = self.changes_queue().into();
-        let declared =
-            self.with(async |channel| channel.queue_declare(queue, passive, Default::default()).await);
-        declared.map_or(0, |queue| queue.message_count())
+        self.with(async |channel| channel.queue_declare(queue, passive, Default::default()).await)
+    }
+
+    /// Takes the first change message and goes away without acknowledging it, as a reader that crashes
+    /// does. Says whether there was one.
+    pub fn abandon_a_change(&self) -> bool {
+        let queue = self.changes_queue().into();
+        self.with(async |channel| Ok(channel.basic_get(queue, Default::default()).await?.is_some())).unwrap()
     }
 
     /// Publishes as the bank's agent does, and says whether a queue took the message.
@@ -58,7 +71,9 @@ impl Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         let golden = |source| format!("onefold.golden.{}.{source}", self.entity);
-        for queue in [self.changes_queue(), golden("bank"), golden("lender")] {
+        for queue in
+            [self.changes_queue(), format!("onefold.dead.{}", self.entity), golden("bank"), golden("lender")]
+        {
             _ = self.with(async |channel| channel.queue_delete(queue.into(), Default::default()).await);
         }
     }

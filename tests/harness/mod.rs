@@ -22,8 +22,8 @@ use tokio::runtime::{Builder, Runtime};
 
 pub use self::db::{Db, Scratch, User};
 pub use self::process::Process;
-pub use self::proxy::Proxy;
-pub use self::servers::admin_url;
+pub use self::proxy::{Moment, Proxy};
+pub use self::servers::{OwnServer, admin_url};
 pub use self::source::Source;
 pub use self::world::World;
 
@@ -47,7 +47,7 @@ macro_rules! run_on {
 }
 
 /// Far above what any step takes, so that only a fault reaches it.
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The drivers are asynchronous, and the tests read better when they are not.
 static RUNTIME: LazyLock<Runtime> =

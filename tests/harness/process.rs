@@ -53,6 +53,13 @@ impl Process {
         kill_process(Pid::from_child(&self.child.borrow()), signal).unwrap();
     }
 
+    /// The most memory that it has held, in bytes.
+    pub fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.borrow().id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
     #[track_caller]
     fn end(&self) -> ExitStatus {
         until(&format!("`onefold {}` ends", self.name), || self.status().is_some());

@@ -29,12 +29,22 @@ pub struct OwnServer {
 impl OwnServer {
     /// Starts a server of the same version as the shared one of its kind, or the version that is named.
     pub fn new(kind: &'static str) -> Self {
+        Self::start_new(kind, None)
+    }
+
+    /// Starts another node of this RabbitMQ's cluster.
+    pub fn add_node(&self) -> Self {
+        Self::start_new("rabbitmq", Some(self))
+    }
+
+    fn start_new(kind: &'static str, seed: Option<&Self>) -> Self {
         let shared = if kind.starts_with("mysql") { String::new() } else { admin_url(kind) };
         let stands_in = |name: &&str| std::env::var(variable(name)).is_ok_and(|url| url == shared);
         let name =
             ["postgres18", "mysql8", "mysql9", "rabbitmq4"].into_iter().find(stands_in).unwrap_or(kind);
         let mut server = Self { name, folder: TempDir::new().unwrap(), url: String::new() };
-        server.start();
+        let joins = seed.map(|seed| ("ONEFOLD_TEST_JOIN", seed.folder.path()));
+        succeed(server.script().args(["start", name]).envs(joins));
         server.url =
             std::fs::read_to_string(server.folder.path().join(name).join("url")).unwrap().trim().into();
         server
@@ -57,9 +67,17 @@ impl OwnServer {
         self.must("kill");
     }
 
+    /// Kills it, and deletes its data.
+    pub fn wipe(&self) {
+        self.must("wipe");
+    }
+
+    pub fn rabbitmqctl(&self, args: &[&str]) -> String {
+        succeed(self.script().args(["ctl", self.name]).args(args))
+    }
+
     fn must(&self, action: &str) {
-        let output = self.script().args([action, self.name]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        succeed(self.script().args([action, self.name]));
     }
 
     fn script(&self) -> Command {
@@ -67,6 +85,12 @@ impl OwnServer {
         command.env("ONEFOLD_TEST_SERVERS", self.folder.path());
         command
     }
+}
+
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
 }
 
 impl Drop for OwnServer {

@@ -134,7 +134,11 @@ impl Source {
             self.db.dialect.insert(&target, &clients)
         };
         if self.joined {
-            format!("{}; {}", self.db.dialect.insert("address", &addresses), insert("address_id"))
+            format!(
+                "{}; {}",
+                self.db.dialect.insert("address (id, street, city, postcode)", &addresses),
+                insert("address_id")
+            )
         } else {
             insert("street, city, postcode")
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use rustix::process::Signal;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::broker::Broker;
@@ -35,7 +36,20 @@ pub struct World {
 
 impl World {
     pub fn new(setup: Setup) -> Self {
-        let dir = TempDir::new().unwrap();
+        Self::on(setup, admin_url)
+    }
+
+    /// On other servers than the shared ones, given each kind's admin URL.
+    pub fn on(setup: Setup, admin_url: impl Fn(&str) -> String) -> Self {
+        Self::within(TempDir::new().unwrap(), setup, admin_url)
+    }
+
+    /// With its files in memory, where a commit waits for no disk.
+    pub fn in_memory(setup: Setup) -> Self {
+        Self::within(TempDir::new_in("/dev/shm").unwrap(), setup, admin_url)
+    }
+
+    fn within(dir: TempDir, setup: Setup, admin_url: impl Fn(&str) -> String) -> Self {
         let own_server = setup.own_server.map(OwnServer::new);
         let server = |kind| match &own_server {
             Some(own) if own.kind() == kind => own.url.clone(),
@@ -94,7 +108,11 @@ impl World {
             servers += &format!("store = '{}'\n", self.store_url);
         }
         if let Some(url) = &self.broker_url {
-            servers += &format!("broker = '{url}'\n");
+            // A cluster's nodes are given with spaces between them.
+            servers += &match url.contains(' ') {
+                true => format!("broker = {:?}\n", url.split(' ').collect_vec()),
+                false => format!("broker = '{url}'\n"),
+            };
         }
         servers + &self.entity_and_sources(true)
     }
@@ -182,6 +200,21 @@ impl World {
         let wait = self.onefold(&["wait", "--timeout", "55s"]);
         self.until("`onefold wait` returns", || wait.status().is_some());
         wait.succeeds();
+    }
+
+    /// A source's state in `onefold status`.
+    #[track_caller]
+    pub fn state(&self, source: &Source) -> String {
+        let status: Value = serde_json::from_str(&self.onefold(&["status", "--json"]).succeeds()).unwrap();
+        let found = status["sources"].as_array().unwrap().iter().find(|found| found["source"] == source.name);
+        found.unwrap()["state"].as_str().unwrap().into()
+    }
+
+    /// Keeps the transformer from committing, until the session that it returns is dropped.
+    pub fn stall_store(&self) -> Db {
+        let session = Db::new(&self.store.url);
+        session.run("BEGIN; LOCK TABLE onefold_outbox IN EXCLUSIVE MODE");
+        session
     }
 
     /// Starts the services, and waits for the first load.

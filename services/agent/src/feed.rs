@@ -8,13 +8,13 @@ use onefold_legacy::Rows;
 use onefold_model::{Fault, Micros, Result, Source};
 use onefold_proto::{self as proto, ChangeBatch, Message};
 use onefold_runtime::metrics::ROWS_PUBLISHED;
-use onefold_runtime::now;
+use onefold_runtime::{crash_point, now, paced};
 use onefold_store::Progress;
 
 use crate::bookmark::Bookmark;
 
 /// While a batch is uncommitted, empty ones follow it, so that its loss shows as a gap.
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 
 /// How often a position that moves with no changes is saved.
 const IDLE_POSITION_EVERY: Duration = Duration::from_secs(15);
@@ -95,7 +95,7 @@ impl Feed {
     /// Sends what is held, as reaching `bookmark`. With nothing held, it sends only if that is due.
     pub async fn reach(&mut self, bookmark: &Bookmark) -> Result<()> {
         let (position, silence) = (bookmark.to_text(), self.sent_at.elapsed());
-        let is_due = !self.uncommitted.is_empty() && silence > HEARTBEAT_EVERY
+        let is_due = !self.uncommitted.is_empty() && silence > paced(HEARTBEAT_EVERY)
             || position != self.position && silence > IDLE_POSITION_EVERY;
         if let Some(batch) = self.held.take().or(is_due.then(ChangeBatch::default)) {
             self.position = position;
@@ -115,7 +115,10 @@ impl Feed {
             _ => self.uncommitted.push_back((self.sequence, now())),
         }
         self.sent_at = Instant::now();
-        self.publisher.send(&self.route, batch.encode_to_vec().into()).await
+        crash_point("before_send").await;
+        self.publisher.send(&self.route, batch.encode_to_vec().into()).await?;
+        crash_point("after_send").await;
+        Ok(())
     }
 
     /// Takes note of what the store has. Fails if this epoch cannot go on.
@@ -125,7 +128,7 @@ impl Feed {
         }
         self.uncommitted.retain(|&(sequence, _)| sequence > progress.sequence);
         // A busy feed checks its confirmations as it sends.
-        if self.sent_at.elapsed() > HEARTBEAT_EVERY / 4 {
+        if self.sent_at.elapsed() > HEARTBEAT_EVERY / 2 {
             self.publisher.flush().await?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use onefold_bus::{Bus, Route};
 use onefold_legacy::{Detected, Detector, Reader, Scan, detector};
 use onefold_model::{Micros, Result, TableSource};
 use onefold_proto::ChangeBatch;
-use onefold_runtime::{Retry, now};
+use onefold_runtime::{Retry, crash_point, now, paced};
 use onefold_store::{Lease, Session};
 use tokio::time::{Instant, sleep_until};
 
@@ -43,6 +43,7 @@ impl<'a> Follower<'a> {
         let publisher = bus.publisher(std::slice::from_ref(&route)).await?;
         let mut store = lease.connect().await?;
         let start = store.begin_epoch(source, lease).await?;
+        crash_point("after_new_epoch").await;
         let bookmark = Bookmark::resume(&start.position, source);
         let detector = detector(source, &bookmark.detector).await?;
         let mut schedule = Schedule::new(source.sweep_every, detector.sees_everything());
@@ -78,7 +79,7 @@ impl<'a> Follower<'a> {
         }
         retry.succeeded();
         tracing::info!(capture = %self.source.origin.capture, "following");
-        let mut next_check = Instant::now() + CHECK_EVERY;
+        let mut next_check = Instant::now() + paced(CHECK_EVERY);
         loop {
             self.settle().await?;
             tokio::select! {
@@ -86,7 +87,7 @@ impl<'a> Follower<'a> {
                 finding = next_finding(&mut self.sweep) => self.take_finding(finding?).await?,
                 () = sleep_until(next_check) => {
                     self.check_store().await?;
-                    next_check = Instant::now() + CHECK_EVERY;
+                    next_check = Instant::now() + paced(CHECK_EVERY);
                 }
             }
             let detected = self.detector.take().await?;
@@ -146,7 +147,10 @@ impl<'a> Follower<'a> {
     /// A key is deleted only if it was asked for and did not come back, byte for byte.
     async fn publish_keys(&mut self, keys: Vec<String>, first_load: bool) -> Result<()> {
         let mut rest = &keys[..];
+        let since = now();
         while !rest.is_empty() {
+            // A slow store or broker can hold this loop up for long, and that must show as lag.
+            self.report_lag(Some(since));
             let asked;
             (asked, rest) = rest.split_at(rest.len().min(self.reader.keys_at_once()));
             let batches = self.reader.read(asked).await?;
@@ -201,6 +205,7 @@ impl<'a> Follower<'a> {
         }
         self.bookmark.owes_sweep = self.schedule.owes_sweep();
         self.feed.reach(&self.bookmark).await?;
+        self.report_lag(None);
         if let Some(pace) = due {
             self.schedule.start(pace);
             self.sweep =
@@ -219,10 +224,14 @@ impl<'a> Follower<'a> {
         let progress = progress.unwrap_or_default();
         self.feed.committed(&progress).await?;
         self.detector.stored(&Bookmark::resume(&progress.position, self.source).detector).await?;
-        self.lease.set_behind_until(self.detector_behind_since.is_none().then(|| self.feed.sequence()));
-        self.lease
-            .set_behind_since(self.feed.waiting_since().into_iter().chain(self.detector_behind_since).min());
+        self.report_lag(None);
         Ok(())
+    }
+
+    fn report_lag(&self, reading_since: Option<Micros>) {
+        let unsent_since = reading_since.into_iter().chain(self.detector_behind_since).min();
+        self.lease.set_behind_until(unsent_since.is_none().then(|| self.feed.sequence()));
+        self.lease.set_behind_since(self.feed.waiting_since().into_iter().chain(unsent_since).min());
     }
 }
 

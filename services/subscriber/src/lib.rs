@@ -13,11 +13,11 @@ use onefold_legacy::Writer;
 use onefold_model::{Fault, GoldenId, Result, TableSource};
 use onefold_proto::{BackrefBatch, Message};
 use onefold_runtime::metrics::IDS_WRITTEN;
-use onefold_runtime::{Retry, unless_away};
+use onefold_runtime::{Retry, crash_point, paced, unless_away};
 use onefold_store::{Lease, Parked, Role, Session, Stage, Store};
 
 /// How long a batch that the bus has lost can go unnoticed.
-const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(2);
+const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(1);
 const RETRY_LOCKED_EVERY: Duration = Duration::from_millis(100);
 
 /// Past this many locked rows, no more batches are taken on.
@@ -37,6 +37,7 @@ pub async fn run(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> Result
 
 struct Subscriber<'a> {
     source: &'a TableSource,
+    lease: &'a Lease,
     store: Session,
     writer: Writer,
     consumer: Box<dyn Consumer>,
@@ -49,12 +50,21 @@ struct Subscriber<'a> {
 }
 
 impl<'a> Subscriber<'a> {
-    async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &Lease) -> Result<Self> {
+    async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &'a Lease) -> Result<Self> {
         let writer = Writer::open(source).await?;
         let consumer = bus.consumer(&Queue::backrefs(&source.entity, &source.name)).await?;
         let mut store = lease.connect().await?;
         store.relax_durability().await?;
-        Ok(Self { source, store, writer, consumer, last: 0, open: Vec::new(), unwritten: HashMap::new() })
+        Ok(Self {
+            source,
+            lease,
+            store,
+            writer,
+            consumer,
+            last: 0,
+            open: Vec::new(),
+            unwritten: HashMap::new(),
+        })
     }
 
     async fn run(mut self, retry: &Retry) -> Result<Infallible> {
@@ -63,7 +73,7 @@ impl<'a> Subscriber<'a> {
         tracing::info!("writing golden ids back");
         loop {
             let patience = if self.unwritten.is_empty() { CHECK_OUTBOX_EVERY } else { RETRY_LOCKED_EVERY };
-            let Ok(deliveries) = tokio::time::timeout(patience, self.consumer.receive()).await else {
+            let Ok(deliveries) = tokio::time::timeout(paced(patience), self.consumer.receive()).await else {
                 self.read_outbox(retry).await?;
                 continue;
             };
@@ -114,7 +124,11 @@ impl<'a> Subscriber<'a> {
             return Ok(());
         }
         let due = self.unwritten.len();
-        let unwritten = self.writer.write(self.unwritten.drain().collect()).await?;
+        crash_point("before_write").await;
+        // A successor may have written later ids, which these must not replace.
+        let write = self.writer.write(self.unwritten.drain().collect());
+        let unwritten = self.lease.while_held(&mut self.store, write).await?;
+        crash_point("after_write").await;
         IDS_WRITTEN.add(&self.source.name, (due - unwritten.refused.len() - unwritten.locked.len()) as f64);
         for ((key, id), fault) in unwritten.refused {
             let item = Parked {

@@ -39,6 +39,13 @@ use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+/// For the fuzz targets.
+#[doc(hidden)]
+pub mod decoders {
+    pub use crate::intake::decode as change_batch;
+    pub use crate::push::{read as pushed_row, rows as pushed_rows};
+}
+
 /// How long the first resolve waits for a source from which nothing is heard.
 const FIRST_LOAD_PATIENCE: Duration = Duration::from_secs(120);
 

@@ -93,7 +93,7 @@ pub fn key_of(source: &PushSource, raw: &[u8]) -> Option<String> {
     mapping::key(source.origin.key.iter().map(find)).filter(|key| key.len() <= limits::KEY_BYTES)
 }
 
-fn read<'a>(source: &PushSource, raw: &'a [u8]) -> Result<Change<'a>, Refusal> {
+pub fn read<'a>(source: &PushSource, raw: &'a [u8]) -> Result<Change<'a>, Refusal> {
     let refusal = |reason: String, remedy: &str| (reason, remedy.to_owned());
     let cells = onefold_files::json_cells(raw).ok_or_else(|| {
         refusal("it is not a JSON object".into(), "Publish an object, or a list of them, in UTF-8")

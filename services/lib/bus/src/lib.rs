@@ -46,6 +46,7 @@ pub trait Consumer: Send {
     async fn acknowledge(&mut self) -> Result<()>;
 }
 
+#[derive(Clone)]
 pub struct Delivery {
     pub routing_key: String,
     pub body: Bytes,

@@ -9,7 +9,7 @@ use lapin::{Connection, ConnectionProperties, ErrorKind, ExchangeKind};
 use onefold_model::{Fault, Result, SecretUrl, read_pem};
 
 use crate::rabbit::{CONNECT_TIMEOUT, fault};
-use crate::route::{CHANGES, GOLDEN, Queue};
+use crate::route::{EXCHANGES, Queue};
 
 const HEARTBEAT_SECONDS: u16 = 15;
 
@@ -75,7 +75,7 @@ fn is_answer(outcome: &lapin::Result<()>, code: AMQPSoftError) -> bool {
 
 /// The broker checks a right before it looks for the queue, and no entity's name starts with `_`.
 async fn check_rights(connection: &Connection, uri: &AMQPUri) -> Result<()> {
-    for exchange in [CHANGES, GOLDEN] {
+    for exchange in EXCHANGES {
         let absent = || format!("{exchange}._absent").into();
         let channel = connection.create_channel().await.map_err(fault)?;
         let attempt = async {
@@ -97,7 +97,7 @@ async fn check_rights(connection: &Connection, uri: &AMQPUri) -> Result<()> {
 
 /// Declaring an exchange that exists only compares it.
 async fn check_exchanges(connection: &Connection) -> Result<()> {
-    for exchange in [CHANGES, GOLDEN] {
+    for exchange in EXCHANGES {
         let channel = connection.create_channel().await.map_err(fault)?;
         let declare = |passive| {
             let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };

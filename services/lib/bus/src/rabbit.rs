@@ -4,6 +4,8 @@
 //! disk blocks the connections that publish, and the others must go on draining it.
 
 use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,42 +15,52 @@ use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOption
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, PublisherConfirm};
-use onefold_model::{Fault, Result, SecretUrl};
+use onefold_model::{Fault, FaultKind, Result, SecretUrl};
+use onefold_runtime::{now, while_blocked};
 
-use crate::route::{CHANGES, GOLDEN};
+use crate::route::{DEAD, EXCHANGES};
 use crate::{Bus, Consumer, Delivery, PREFETCH, Publisher, Queue, Route};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const UNCONFIRMED: usize = 16;
+/// A node that is cut off from most of a queue's replicas confirms nothing, and does not say why.
+const CONFIRM_WITHIN_SECONDS: u32 = 30;
 const PERSISTENT: u8 = 2;
 
 pub struct RabbitMq {
     nodes: Vec<SecretUrl>,
+    /// The node that answered last. It is tried first, so that a silent one is waited for only once.
+    preferred: AtomicUsize,
 }
 
 impl RabbitMq {
     /// Connects to the first of a cluster's nodes that answers.
     pub fn new(nodes: Vec<SecretUrl>) -> Self {
-        Self { nodes }
+        Self { nodes, preferred: AtomicUsize::new(0) }
     }
 
     async fn open(&self, queues: &[&Queue]) -> Result<Link> {
-        let mut failure = Fault::setup("no broker is configured");
-        for node in &self.nodes {
-            let place = format!("the broker at {node}");
+        let names: Vec<String> = self.nodes.iter().map(SecretUrl::to_string).collect();
+        let place = format!("the broker at {}", names.join(" or "));
+        let (mut failure, first) = (None::<Fault>, self.preferred.load(Ordering::Relaxed));
+        for (number, node) in self.nodes.iter().enumerate().cycle().skip(first).take(self.nodes.len()) {
             let opening = tokio::time::timeout(CONNECT_TIMEOUT, Link::open(node, &place, queues));
             match opening.await.unwrap_or_else(|_| Err(Fault::outage("no answer"))) {
-                Ok(link) => return Ok(link),
-                Err(fault) => failure = fault.at(place),
+                Ok(link) => {
+                    self.preferred.store(number, Ordering::Relaxed);
+                    return Ok(link);
+                }
+                // A node that refuses says more than one that is away.
+                Err(fault) => failure = failure.filter(|kept| kept.kind == FaultKind::Setup).or(Some(fault)),
             }
         }
-        Err(failure)
+        Err(failure.unwrap_or_else(|| Fault::setup("no broker is configured")).at(place))
     }
 }
 
 struct Link {
     /// Closes when it is dropped.
-    _connection: Connection,
+    connection: Connection,
     channel: Channel,
     place: String,
 }
@@ -58,16 +70,35 @@ impl Link {
         let connection = crate::node::connect(node).await?;
         let channel = connection.create_channel().await.map_err(fault)?;
         declare(&channel, queues).await.map_err(fault)?;
-        Ok(Self { _connection: connection, channel, place: place.to_owned() })
+        Ok(Self { connection, channel, place: place.to_owned() })
     }
 
     fn fault(&self, error: lapin::Error) -> Fault {
         Fault::outage(error).at(&self.place)
     }
+
+    /// A blocked connection is kept. The broker does not read it, so it would not see it close, and
+    /// each new one would be blocked too.
+    async fn publishing<T>(&self, step: impl Future<Output = lapin::Result<T>>) -> Result<T> {
+        let is_blocked = || self.connection.status().blocked();
+        let step = async {
+            let (mut step, mut silence) = (pin!(step), 0);
+            while silence < CONFIRM_WITHIN_SECONDS {
+                match tokio::time::timeout(Duration::from_secs(1), &mut step).await {
+                    Ok(outcome) => return outcome.map_err(|error| self.fault(error)),
+                    Err(_) => silence = if is_blocked() { 0 } else { silence + 1 },
+                }
+            }
+            let reason = "it confirms no messages. Check that most of the cluster's nodes are running";
+            Err(Fault::outage(reason).at(&self.place))
+        };
+        let reason = "it has blocked publishing, since it is short of memory or disk";
+        while_blocked(step, || is_blocked().then(|| Fault::outage(reason).at(&self.place))).await
+    }
 }
 
 async fn declare(channel: &Channel, queues: &[&Queue]) -> lapin::Result<()> {
-    for exchange in [CHANGES, GOLDEN] {
+    for exchange in EXCHANGES {
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
         channel
             .exchange_declare(exchange.into(), ExchangeKind::Topic, durable, FieldTable::default())
@@ -75,20 +106,34 @@ async fn declare(channel: &Channel, queues: &[&Queue]) -> lapin::Result<()> {
     }
     for queue in queues {
         let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        // RabbitMQ 4 would drop a message after 20 deliveries, which an outage can cause. A message
-        // that cannot be applied is parked by its reader, so none comes back for ever.
-        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
-        let name = || queue.name.as_str().into();
-        channel
-            .queue_declare(name(), QueueDeclareOptions { durable: true, ..Default::default() }, arguments)
-            .await?;
-        let binding = queue.binding.as_str().into();
-        channel
-            .queue_bind(name(), queue.exchange.into(), binding, Default::default(), FieldTable::default())
-            .await?;
+        if let Some(dead_letters) = queue.its_dead_letters() {
+            declare_queue(channel, &dead_letters, FieldTable::default()).await?;
+            // Under any other rule for overflow, the broker may drop a dead letter on its way.
+            for (name, value) in [
+                ("x-dead-letter-exchange", DEAD),
+                ("x-dead-letter-strategy", "at-least-once"),
+                ("x-overflow", "reject-publish"),
+            ] {
+                arguments.insert(name.into(), AMQPValue::LongString(value.into()));
+            }
+        }
+        declare_queue(channel, queue, arguments).await?;
     }
     Ok(())
+}
+
+async fn declare_queue(channel: &Channel, queue: &Queue, mut arguments: FieldTable) -> lapin::Result<()> {
+    arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+    // RabbitMQ 4 would drop a message after 20 deliveries, which an outage can cause. A message
+    // that cannot be applied is parked by its reader, so none comes back for ever.
+    arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+    let (name, binding) = (|| queue.name.as_str().into(), queue.binding.as_str().into());
+    channel
+        .queue_declare(name(), QueueDeclareOptions { durable: true, ..Default::default() }, arguments)
+        .await?;
+    channel
+        .queue_bind(name(), queue.exchange.into(), binding, Default::default(), FieldTable::default())
+        .await
 }
 
 /// Sorts an error met while connecting. Once connected, every error is an outage.
@@ -122,7 +167,11 @@ impl Bus for RabbitMq {
         let subscribe = async {
             link.channel.basic_qos(PREFETCH as u16, Default::default()).await?;
             let name = queue.name.as_str().into();
-            link.channel.basic_consume(name, "".into(), Default::default(), FieldTable::default()).await
+            // A frozen process stays subscribed until it misses its heartbeats. The newest consumer
+            // outranks it, or it would go on taking every other message from its successor.
+            let mut arguments = FieldTable::default();
+            arguments.insert("x-priority".into(), AMQPValue::LongLongInt(now() / 1_000_000));
+            link.channel.basic_consume(name, "".into(), Default::default(), arguments).await
         };
         let deliveries = subscribe.await.map_err(|error| link.fault(error))?;
         Ok(Box::new(RabbitConsumer { link, deliveries, last_tag: None }))
@@ -144,7 +193,7 @@ impl RabbitPublisher {
             && let Some(confirm) = self.unconfirmed.pop_front()
         {
             // A message that no queue took is confirmed too, but returned first.
-            if confirm.await.map_err(|error| self.link.fault(error))? != Confirmation::Ack(None) {
+            if self.link.publishing(confirm).await? != Confirmation::Ack(None) {
                 return Err(Fault::outage("no queue took a message").at(&self.link.place));
             }
         }
@@ -161,8 +210,8 @@ impl Publisher for RabbitPublisher {
             .with_delivery_mode(PERSISTENT)
             .with_content_type("application/x-protobuf".into());
         let (exchange, key) = (route.exchange.into(), route.key.as_str().into());
-        let sent = self.link.channel.basic_publish(exchange, key, options, &body, properties).await;
-        self.unconfirmed.push_back(sent.map_err(|error| self.link.fault(error))?);
+        let sent = self.link.channel.basic_publish(exchange, key, options, &body, properties);
+        self.unconfirmed.push_back(self.link.publishing(sent).await?);
         Ok(())
     }
 

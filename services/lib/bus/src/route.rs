@@ -2,6 +2,8 @@
 
 pub(crate) const CHANGES: &str = "onefold.changes";
 pub(crate) const GOLDEN: &str = "onefold.golden";
+pub(crate) const DEAD: &str = "onefold.dead";
+pub(crate) const EXCHANGES: [&str; 3] = [CHANGES, GOLDEN, DEAD];
 
 /// Where a message goes.
 #[derive(Debug, Clone)]
@@ -38,6 +40,16 @@ impl Queue {
     /// All of an entity's sources, for its transformer.
     pub fn changes(entity: &str) -> Self {
         Self { name: format!("{CHANGES}.{entity}"), exchange: CHANGES, binding: format!("{entity}.*") }
+    }
+
+    /// The changes that the broker itself gives up on, as under an operator's policy of expiry.
+    pub fn dead_letters(entity: &str) -> Self {
+        Self { name: format!("{DEAD}.{entity}"), exchange: DEAD, binding: format!("{entity}.*") }
+    }
+
+    /// Where this queue's dead letters go. Only changes have such a queue: the outbox keeps the rest.
+    pub(crate) fn its_dead_letters(&self) -> Option<Self> {
+        Some(Self::dead_letters(self.name.strip_prefix(CHANGES)?.strip_prefix('.')?))
     }
 
     /// For one source's subscriber.

@@ -30,3 +30,14 @@ pub use mapping::{Rejected, Rows};
 pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};
 pub use writer::{Unwritten, Writer};
+
+/// For the fuzz targets.
+#[doc(hidden)]
+pub mod decoders {
+    pub use crate::mysql::binlog::keys::decode as decode_key;
+    pub use crate::mysql::binlog::rows::{Cell, Form, TableMap, each_row};
+    pub use crate::mysql::binlog::watch::parse_statement;
+    pub use crate::pgoutput::message::Message;
+    pub use crate::shape::{Class, Column};
+    pub use crate::stamp::parse as parse_stamp;
+}

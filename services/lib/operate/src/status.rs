@@ -104,6 +104,7 @@ fn describe(
     let lag_seconds = ingest_lag_seconds.map(|seconds| seconds.max(write_back_lag_seconds));
     let state = match agent {
         None => "stopped",
+        Some(Report { is_blocked: true, .. }) => "blocked",
         Some(_) if !waiting_for.is_empty() => "waiting",
         Some(_) if !progress.loaded => "loading",
         Some(_) if lag_seconds > Some(BEHIND_FROM_SECONDS) => "behind",

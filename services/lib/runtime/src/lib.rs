@@ -2,8 +2,10 @@
 
 pub mod metrics;
 mod retry;
+mod simulation;
 
-pub use retry::{Retry, patiently, unless_away};
+pub use retry::{Retry, patiently, unless_away, while_blocked};
+pub use simulation::{Simulation, crash_point, paced};
 
 use onefold_model::Micros;
 

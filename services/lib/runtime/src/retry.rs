@@ -10,6 +10,13 @@ use backoff::backoff::Backoff;
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 use onefold_model::{Fault, FaultKind, Result};
 
+const CHECK_BLOCKED_EVERY: Duration = Duration::from_millis(500);
+
+tokio::task_local! {
+    /// The endless job that this task is doing.
+    static JOB: Retry;
+}
+
 /// The servers known to be away. Many jobs wait for the same one, and only the first says so.
 static AWAY: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
@@ -30,6 +37,18 @@ struct Shared {
 struct State {
     delays: ExponentialBackoff,
     fault: Option<Fault>,
+    /// The attempt has not failed, and stands still.
+    is_blocked: bool,
+}
+
+impl State {
+    fn note(&mut self, fault: Fault, is_blocked: bool) {
+        let same = |earlier: &Fault| earlier.kind == fault.kind && earlier.place() == fault.place();
+        if !self.fault.as_ref().is_some_and(same) {
+            announce(&fault);
+        }
+        (self.fault, self.is_blocked) = (Some(fault), is_blocked);
+    }
 }
 
 impl Default for Retry {
@@ -39,7 +58,8 @@ impl Default for Retry {
             .with_max_interval(Duration::from_millis(1500))
             .with_max_elapsed_time(None)
             .build();
-        Self(Arc::new(Shared { has_worked: false.into(), state: Mutex::new(State { delays, fault: None }) }))
+        let state = Mutex::new(State { delays, fault: None, is_blocked: false });
+        Self(Arc::new(Shared { has_worked: false.into(), state }))
     }
 }
 
@@ -58,6 +78,7 @@ impl Retry {
     pub fn succeeded(&self) {
         self.0.has_worked.store(true, Ordering::Relaxed);
         let mut state = self.state();
+        state.is_blocked = false;
         if let Some(fault) = state.fault.take() {
             state.delays.reset();
             match fault.place() {
@@ -76,14 +97,10 @@ impl Retry {
         }
         let delay = {
             let mut state = self.state();
-            let same = |earlier: &Fault| earlier.kind == fault.kind && earlier.place() == fault.place();
-            if !state.fault.as_ref().is_some_and(same) {
-                announce(&fault);
-            }
-            state.fault = Some(fault);
+            state.note(fault, false);
             state.delays.next_backoff().unwrap_or_default()
         };
-        tokio::time::sleep(delay).await;
+        tokio::time::sleep(crate::paced(delay)).await;
         Ok(())
     }
 
@@ -92,13 +109,17 @@ impl Retry {
         self.state().fault.as_ref().map(Fault::to_string)
     }
 
+    pub fn is_blocked(&self) -> bool {
+        self.state().is_blocked
+    }
+
     /// Starts endless work again after each fault.
     pub async fn forever<F>(&self, mut attempt: impl FnMut() -> F) -> Result<Infallible>
     where
         F: Future<Output = Result<Infallible>>,
     {
         loop {
-            let Err(fault) = attempt().await;
+            let Err(fault) = JOB.scope(self.clone(), attempt()).await;
             self.failed(fault).await?;
         }
     }
@@ -129,6 +150,25 @@ fn announce(fault: &Fault) {
 /// Waits out an outage, but returns a set-up mistake at once.
 pub async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl FnMut() -> F) -> Result<T> {
     Retry::default().run(attempt).await
+}
+
+/// Waits for work that a server may hold back without failing it. Whenever `obstacle` names a reason,
+/// that is what the current job is waiting for.
+pub async fn while_blocked<T>(
+    work: impl Future<Output = Result<T>>,
+    obstacle: impl Fn() -> Option<Fault>,
+) -> Result<T> {
+    let (mut work, mut blocked) = (std::pin::pin!(work), None);
+    loop {
+        if let Ok(outcome) = tokio::time::timeout(CHECK_BLOCKED_EVERY, &mut work).await {
+            blocked.iter().filter(|_| outcome.is_ok()).for_each(Retry::succeeded);
+            return outcome;
+        }
+        if let (Some(fault), Ok(job)) = (obstacle(), JOB.try_with(Retry::clone)) {
+            job.state().note(fault, true);
+            blocked = Some(job);
+        }
+    }
 }
 
 /// For a first look at a server: a set-up mistake is named at once, and an outage is left for later.

@@ -8,12 +8,14 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::fs::File;
-use std::sync::Arc;
+use std::pin::pin;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use onefold_model::{Database, Fault, Micros, Result};
-use onefold_runtime::Retry;
+use onefold_runtime::{Retry, crash_point, paced};
 use onefold_sql::Db;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
@@ -22,7 +24,7 @@ use crate::migrations::lock_file;
 use crate::{Session, Store, relax_durability};
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
-const EXPIRES_AFTER: Duration = Duration::from_secs(7);
+const EXPIRES_AFTER: Duration = Duration::from_secs(6);
 const STANDBY_CHECKS_EVERY: Duration = Duration::from_millis(300);
 
 const POSTGRES_NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
@@ -54,6 +56,8 @@ impl fmt::Display for Role<'_> {
 #[serde(default)]
 pub struct Report {
     pub waiting_for: Option<String>,
+    /// What it waits for is a broker that is there, and takes no messages.
+    pub is_blocked: bool,
     /// The time of the oldest work that it has not finished.
     pub behind_since: Option<Micros>,
     /// The batch whose commit finishes that work, if it has been sent.
@@ -67,7 +71,9 @@ pub struct Lease {
     epoch: i64,
     behind_since: Arc<AtomicI64>,
     behind_until: Arc<AtomicI64>,
-    _file: Option<Arc<File>>,
+    /// When the last renewal that the store took was sent.
+    renewed_at: Arc<Mutex<Instant>>,
+    file: Option<Arc<File>>,
 }
 
 impl Store {
@@ -110,7 +116,7 @@ impl Store {
                 tracing::info!("standing by: another process holds the lease {name}");
             }
             attempt += 1;
-            tokio::time::sleep(STANDBY_CHECKS_EVERY).await;
+            tokio::time::sleep(paced(STANDBY_CHECKS_EVERY)).await;
         }
     }
 
@@ -142,7 +148,8 @@ impl Store {
             epoch,
             behind_since: Arc::default(),
             behind_until: Arc::default(),
-            _file: file,
+            renewed_at: Arc::new(Instant::now().into()),
+            file,
         };
         if db.is_postgres() {
             // A frozen holder may have a transaction open. Only the role's own sessions can be ended.
@@ -197,10 +204,11 @@ fn lock_key(name: &str, epoch: i64) -> i64 {
 }
 
 impl Lease {
-    /// A connection that a successor can end.
+    /// A connection that a successor can end. A holder that has been replaced gets none.
     pub async fn connect(&self) -> Result<Session> {
         let mut session = self.store.connect().await?;
         self.mark(&mut session.db).await?;
+        self.check(&mut session.db, "").await?;
         Ok(session)
     }
 
@@ -222,11 +230,38 @@ impl Lease {
 
     /// Holds the lease's row until the transaction ends, so that no successor can come between.
     pub(crate) async fn fence(&self, db: &mut Db) -> Result<()> {
+        crash_point("before_commit").await;
+        self.check(db, "FOR SHARE").await
+    }
+
+    /// For writes outside the store, which no transaction can fence. `work` starts only if the lease is
+    /// held, and a process that wakes from a freeze drops it without taking one more step.
+    pub async fn while_held<T>(
+        &self,
+        session: &mut Session,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.check(&mut session.db, "").await?;
+        let mut work = pin!(work);
+        std::future::poll_fn(|context| {
+            if self.file.is_none() && self.renewed_at().elapsed() > EXPIRES_AFTER - RENEW_EVERY {
+                return Poll::Ready(Err(Fault::outage("the lease was not renewed in time")));
+            }
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
+    async fn check(&self, db: &mut Db, lock: &str) -> Result<()> {
         if db.is_postgres() {
-            let sql = "SELECT 1 FROM onefold_leases WHERE name = $1 AND epoch = $2 FOR SHARE";
-            db.first(sql, &[(&self.name).into(), self.epoch.into()]).await?.ok_or_else(lost)?;
+            let sql = format!("SELECT 1 FROM onefold_leases WHERE name = $1 AND epoch = $2 {lock}");
+            db.first(&sql, &[(&self.name).into(), self.epoch.into()]).await?.ok_or_else(lost)?;
         }
         Ok(())
+    }
+
+    fn renewed_at(&self) -> std::sync::MutexGuard<'_, Instant> {
+        self.renewed_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn keep(self, Session { mut db }: Session, retry: Retry) -> Result<Infallible> {
@@ -240,15 +275,21 @@ impl Lease {
             tokio::time::sleep(RENEW_EVERY).await;
             let [behind_since, behind_until] = [&self.behind_since, &self.behind_until]
                 .map(|number| Some(number.load(Ordering::Relaxed)).filter(|&number| number != 0));
-            let report = Report { waiting_for: retry.fault(), behind_since, behind_until };
+            let report = Report {
+                waiting_for: retry.fault(),
+                is_blocked: retry.is_blocked(),
+                behind_since,
+                behind_until,
+            };
             if !db.is_postgres() && report == reported {
                 continue;
             }
             let patience = if db.is_postgres() { EXPIRES_AFTER * 3 } else { Duration::MAX };
             let text = serde_json::to_string(&report).map_err(Fault::outage)?;
             let params = [(&self.name).into(), self.epoch.into(), (&text).into()];
+            let sent_at = Instant::now();
             match tokio::time::timeout(patience, db.execute(&renew, &params)).await {
-                Ok(Ok(1)) => reported = report,
+                Ok(Ok(1)) => (reported, *self.renewed_at()) = (report, sent_at),
                 Ok(Ok(_)) => return Err(lost()),
                 Ok(Err(fault)) => return Err(fault),
                 Err(_) => return Err(Fault::outage("no answer").at(db.place())),

@@ -28,11 +28,21 @@ pub async fn run(database: &Database, db: &mut Db) -> Result<()> {
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     migrator.dangerous_set_table_name("onefold_migrations");
+    // A process that froze while it held the lock would keep every other from starting.
+    let is_current = on_postgres && applied(db).await? >= MIGRATIONS.len() as i64;
+    migrator.set_locking(!is_current);
     let outcome = match &mut db.driver {
         Driver::Postgres(connection) => migrator.run_direct(None, connection, false).await,
         Driver::Sqlite(connection) => migrator.run_direct(None, connection, false).await,
     };
     outcome.map_err(|error| sorted(error).at(db.place()))
+}
+
+async fn applied(db: &mut Db) -> Result<i64> {
+    match db.one("SELECT to_regclass('onefold_migrations') IS NOT NULL", &[]).await?.get(0)? {
+        true => db.one("SELECT count(*) FROM onefold_migrations", &[]).await?.get(0),
+        false => Ok(0),
+    }
 }
 
 fn sorted(error: MigrateError) -> Fault {

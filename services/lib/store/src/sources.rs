@@ -42,6 +42,10 @@ impl Session {
              SET sequence = 0, epoch = CASE WHEN s.epoch < $3 THEN $3 ELSE s.epoch + 1 END RETURNING {COLUMNS}"
         );
         self.begin().await?;
+        if self.db.is_postgres() {
+            // An agent that froze with its row locked would hold up the transformer, and so every source.
+            self.db.run("SET LOCAL idle_in_transaction_session_timeout = '5s'").await?;
+        }
         let params = [(&source.entity).into(), (&source.name).into(), onefold_runtime::now().into()];
         let row = self.db.one(&sql, &params).await?;
         self.commit(lease).await?;

@@ -1,7 +1,7 @@
 //! MySQL and MariaDB as sources.
 
 mod activity;
-mod binlog;
+pub(crate) mod binlog;
 mod dialect;
 mod faults;
 mod grants;

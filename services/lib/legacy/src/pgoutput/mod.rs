@@ -8,7 +8,7 @@
 //! server's keepalives carry the position forward. The stream says nothing of partitions that come and
 //! go, or of a changed publication, so the catalog is watched beside it.
 
-mod message;
+pub(crate) mod message;
 mod owners;
 mod publication;
 mod slot;

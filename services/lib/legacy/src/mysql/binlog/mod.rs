@@ -8,11 +8,11 @@
 //! unknown event, a log that has been purged.
 
 mod bytes;
-mod keys;
+pub(crate) mod keys;
 mod position;
-mod rows;
+pub(crate) mod rows;
 mod visibility;
-mod watch;
+pub(crate) mod watch;
 
 use std::time::{Duration, Instant};
 

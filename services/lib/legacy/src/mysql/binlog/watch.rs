@@ -165,7 +165,7 @@ fn backref_id(column: &Column, layouts: &[Layout], image: &[Cell]) -> Option<Gol
 }
 
 /// The session's default schema and the statement, in lower case.
-fn parse_statement(body: &[u8], compressed: bool) -> Option<(String, String)> {
+pub fn parse_statement(body: &[u8], compressed: bool) -> Option<(String, String)> {
     let mut rest = Bytes(body);
     let (_thread_and_time, schema_length, _error) = (rest.take(8)?, rest.uint(1)?, rest.take(2)?);
     let (_status, schema, _) = (rest.counted(2)?, rest.take(schema_length as usize)?, rest.take(1)?);

@@ -1,0 +1,1 @@
+<row r="1"><c r="A1" t="str"><v>id</v></c><c r="B1" t="inlineStr"><is><t>name</t></is></c></row><row r="3"><c r="A3" s="2"><v>7</v></c><c r="B3" s="1"><v>29254.5</v></c><c r="D3"><v>1.5e3</v></c><c t="b"><v>1</v></c><c t="e"><v>#N/A</v></c></row>

@@ -1,0 +1,26 @@
+//! Feeds arbitrary bytes to each of Onefold's decoders. `scripts/fuzz` runs these under libFuzzer.
+//!
+//! A decoder may refuse its input, and must never panic. Each function gives `Some` if the input was
+//! understood, which shows that the seeds reach past the first check.
+
+mod logs;
+mod tables;
+mod texts;
+
+pub use logs::{binlog, pgoutput};
+pub use tables::{files, workbook};
+pub use texts::{cleaning, config, dictionaries, keys, messages};
+
+pub type Target = fn(&[u8]) -> Option<()>;
+
+pub const TARGETS: [(&str, Target); 9] = [
+    ("binlog", binlog),
+    ("cleaning", cleaning),
+    ("config", config),
+    ("dictionaries", dictionaries),
+    ("files", files),
+    ("keys", keys),
+    ("messages", messages),
+    ("pgoutput", pgoutput),
+    ("workbook", workbook),
+];
