@@ -6,6 +6,7 @@ mod erase;
 mod failed;
 mod logs;
 mod matching;
+mod pages;
 mod profile;
 mod services;
 mod status;
@@ -26,6 +27,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    if matches!(cli.command, Command::Agent { .. }) {
+        pages::use_small();
+    }
     logs::start(cli.log_format);
     // The drivers bring two providers between them, and rustls will not choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
