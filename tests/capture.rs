@@ -14,8 +14,8 @@ run_on!(every_capture:
     keys_with_quotes_and_accents_are_written_back,
     composite_uuid_and_unsigned_keys_name_one_record_each,
 );
-run_on!([mariadb_log, mariadb_trigger, postgres_log, postgres_trigger]: a_late_commit_arrives_after_later_ones);
-run_on!([mariadb_log, mariadb_audit, postgres_audit]: a_scan_that_fails_halfway_retires_nobody);
+run_on!([mariadb_log, mariadb_trigger, postgres_log, postgres_trigger, sqlserver_log, sqlserver_trigger]: a_late_commit_arrives_after_later_ones);
+run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlserver_audit]: a_scan_that_fails_halfway_retires_nobody);
 
 fn a_changed_key_keeps_its_golden_id(mut world: World) {
     world.bank.insert(41, &bohumil());
@@ -115,7 +115,7 @@ fn changes_made_while_stopped_arrive(mut world: World) {
 fn keys_that_differ_in_case_or_padding_stay_one_record_each(mut world: World) {
     let key = match world.bank.db.dialect {
         Dialect::MySql => "CHAR(8) COLLATE utf8mb4_general_ci",
-        Dialect::Postgres => "CHAR(8)",
+        Dialect::Postgres | Dialect::SqlServer => "CHAR(8)",
         Dialect::Sqlite => "CHAR(8) COLLATE NOCASE",
     };
     world.bank.recreate(key, world.bank.stamp_type());
@@ -143,10 +143,10 @@ fn keys_that_differ_in_case_or_padding_stay_one_record_each(mut world: World) {
 }
 
 fn keys_with_quotes_and_accents_are_written_back(mut world: World) {
-    let key = if world.bank.db.dialect == Dialect::MySql {
-        "VARCHAR(40) CHARACTER SET latin2"
-    } else {
-        "VARCHAR(40)"
+    let key = match world.bank.db.dialect {
+        Dialect::MySql => "VARCHAR(40) CHARACTER SET latin2",
+        Dialect::SqlServer => "VARCHAR(40) COLLATE SQL_Latin1_General_CP1250_CI_AS",
+        _ => "VARCHAR(40)",
     };
     world.bank.recreate(key, world.bank.stamp_type());
     world.bank.never_sweep();
@@ -186,10 +186,13 @@ fn composite_uuid_and_unsigned_keys_name_one_record_each(mut world: World) {
         Dialect::MySql => ("CHAR(36)", "BIGINT UNSIGNED"),
         Dialect::Postgres => ("UUID", "NUMERIC(20)"),
         Dialect::Sqlite => ("TEXT", "TEXT"),
+        Dialect::SqlServer => ("UNIQUEIDENTIFIER", "NUMERIC(20)"),
     };
     world.bank.recreate(uuid, world.bank.stamp_type());
+    let text = if db.dialect == Dialect::SqlServer { "NVARCHAR" } else { "VARCHAR" };
+    let branch = db.dialect.literal(Some("Žďár"));
     db.run(&format!(
-        "ALTER TABLE client ADD COLUMN branch VARCHAR(20) NOT NULL DEFAULT 'Žďár';
+        "ALTER TABLE client ADD COLUMN branch {text}(20) NOT NULL DEFAULT {branch};
          ALTER TABLE client ADD COLUMN number {serial} NOT NULL DEFAULT '18446744073709551615'"
     ));
     if db.dialect == Dialect::Postgres {

@@ -11,6 +11,7 @@ use crate::harness::{Db, Dialect, Process, World};
 
 run_on!([own_mariadb_trigger, postgres_trigger, postgres_log]: the_statements_give_a_reader_all_that_it_needs);
 run_on!([own_postgres_log]: a_server_with_no_room_for_a_slot_is_named_and_passed_over);
+run_on!([mariadb_log, mariadb_trigger, mariadb_audit]: a_cascade_that_leaves_no_trace_is_warned_of);
 
 pub struct Report(Value);
 
@@ -78,6 +79,14 @@ fn the_statements_give_a_reader_all_that_it_needs(mut world: World) {
     doctor().has_faults(&[]);
     let swept = world.onefold_with(&config.replace("'log'", "'sweep'"), &["doctor", "--json"]);
     assert_eq!(Report::of(&swept).warns_of("left over"), world.bank.capture == "log");
+}
+
+fn a_cascade_that_leaves_no_trace_is_warned_of(world: World) {
+    world
+        .bank
+        .db
+        .run("ALTER TABLE client ADD FOREIGN KEY (address_id) REFERENCES address (id) ON DELETE CASCADE");
+    assert!(Report::of(&world.onefold(&["doctor", "--json"])).has_faults(&[]).warns_of("cascade"));
 }
 
 fn a_server_with_no_room_for_a_slot_is_named_and_passed_over(world: World) {

@@ -31,6 +31,7 @@ mod push;
 mod setup;
 mod side_table;
 mod simulation;
+mod sqlserver;
 mod standbys;
 mod tables;
 mod tls;

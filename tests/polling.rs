@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World};
 
-run_on!([mariadb_audit, postgres_audit, sqlite_audit]:
+run_on!([mariadb_audit, postgres_audit, sqlite_audit, sqlserver_audit]:
     a_second_update_within_the_same_second_wins,
     many_rows_with_one_stamp_all_arrive_despite_a_crash,
     a_stamp_in_the_future_does_not_drag_the_cursor,
@@ -13,7 +13,7 @@ run_on!([mariadb_audit, postgres_audit, sqlite_audit]:
     the_latest_change_is_judged_by_instants_not_by_clock_faces,
 );
 run_on!([mariadb_audit, postgres_audit]: a_poll_finds_a_transaction_that_commits_late);
-run_on!([sqlite_audit]: a_late_commit_that_no_poll_could_foresee_still_arrives);
+run_on!([sqlite_audit, sqlserver_audit]: a_late_commit_that_no_poll_could_foresee_still_arrives);
 run_on!([own_mariadb_audit, postgres_audit]: a_poll_reads_local_stamps_in_the_databases_zone);
 
 /// Longer than a poll would look back.
@@ -42,7 +42,7 @@ fn a_poll_finds_a_transaction_that_commits_late(mut world: World) {
     world.settle();
 }
 
-/// SQLite shows no open transactions, and has one writer at a time.
+/// SQLite and Babelfish show no open transactions, and SQLite has one writer at a time.
 fn a_late_commit_that_no_poll_could_foresee_still_arrives(mut world: World) {
     world.load();
     let slow = Db::new(&world.bank.db.url);

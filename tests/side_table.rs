@@ -6,7 +6,7 @@ use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World, until};
 use crate::mistakes::Account;
 
-run_on!([embedded, mariadb_log, postgres_audit]: the_side_table_follows_the_links);
+run_on!([embedded, mariadb_log, postgres_audit, sqlserver_rowversion]: the_side_table_follows_the_links);
 run_on!([mariadb_audit, postgres_audit]: a_user_who_may_only_read_is_told_what_to_run);
 
 /// The bank's table is read twice, the second time by a composite key, and both share one side table.

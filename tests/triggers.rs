@@ -3,12 +3,12 @@
 use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World};
 
-run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger]:
+run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger, sqlserver_trigger]:
     entries_stay_until_the_store_has_them_and_then_all_falls_silent,
     a_dropped_trigger_or_change_table_is_mended_and_made_up_for,
 );
 run_on!([own_mariadb_trigger, postgres_trigger]: the_application_needs_no_new_rights_and_notices_nothing);
-run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger, postgres_log]:
+run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger, sqlserver_trigger, postgres_log]:
     a_rehearsal_installs_nothing_and_detach_removes_everything,
 );
 
@@ -28,6 +28,7 @@ fn objects(db: &Db) -> Vec<String> {
              UNION SELECT slot_name, 2 FROM pg_replication_slots WHERE database = current_database() ORDER BY 2, 1"
         }
         Dialect::Sqlite => "SELECT name FROM sqlite_schema ORDER BY type DESC, name",
+        Dialect::SqlServer => "SELECT name FROM sys.objects WHERE type IN ('TR', 'U', 'SO') ORDER BY name",
     })
 }
 
@@ -44,7 +45,8 @@ fn entries_stay_until_the_store_has_them_and_then_all_falls_silent(mut world: Wo
     std::thread::sleep(std::time::Duration::from_millis(1500));
     world.kill();
     world.store.run("ROLLBACK");
-    assert_eq!(world.bank.db.count(ENTRIES), 3);
+    // SQL Server notes an update under its old key too.
+    assert_eq!(world.bank.db.count(ENTRIES), if world.bank.db.dialect == Dialect::SqlServer { 4 } else { 3 });
 
     world.start();
     world.await_golden(world.bank.id(1), "phone", &phone(1));
@@ -64,8 +66,11 @@ fn a_dropped_trigger_or_change_table_is_mended_and_made_up_for(mut world: World)
     let on = if db.dialect == Dialect::Postgres { " ON client" } else { "" };
     let trigger = installed.iter().find(|name| name.ends_with("0u") || name.ends_with("0r")).unwrap();
     let mut harms = vec![format!("DROP TRIGGER {trigger}{on}")];
-    // A trigger on SQLite cannot catch an error.
-    harms.extend((db.dialect != Dialect::Sqlite).then(|| "DROP TABLE onefold_bank_changes".into()));
+    // Elsewhere, a trigger cannot catch that error.
+    harms.extend(
+        matches!(db.dialect, Dialect::MySql | Dialect::Postgres)
+            .then(|| "DROP TABLE onefold_bank_changes".into()),
+    );
 
     for (n, harm) in harms.iter().enumerate() {
         // The echo of a write-back would bring the change along.

@@ -3,7 +3,7 @@
 use crate::harness::people::*;
 use crate::harness::{Dialect, World};
 
-run_on!([mariadb_log, mariadb_audit]:
+run_on!([mariadb_log, mariadb_trigger, mariadb_audit]:
     legacy_character_sets_are_read_as_text,
     zero_dates_are_neither_invented_nor_evidence,
     enums_and_sets_arrive_as_labels,
@@ -11,8 +11,8 @@ run_on!([mariadb_log, mariadb_audit]:
     unsigned_keys_name_one_record_each,
     negative_keys_name_one_record_each,
 );
-run_on!([mariadb_log, mariadb_trigger, mariadb_audit, postgres_log, postgres_trigger, postgres_audit]: long_decimal_keys_name_one_record_each);
-run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlite_audit]: a_long_note_survives_a_change_to_another_field);
+run_on!([mariadb_log, mariadb_trigger, mariadb_audit, postgres_log, postgres_trigger, postgres_audit, sqlserver_trigger, sqlserver_rowversion]: long_decimal_keys_name_one_record_each);
+run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlite_audit, sqlserver_rowversion]: a_long_note_survives_a_change_to_another_field);
 run_on!([servers, sqlite_audit]: a_nul_character_holds_up_no_other_row);
 
 /// Gives these values to one row before the first load and to another after it, and returns the two

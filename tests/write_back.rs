@@ -1,18 +1,61 @@
 //! Onefold keeps the back-references right, and otherwise leaves the legacy application alone.
 
+use crate::doctor::Report;
 use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World};
 
-run_on!([servers, embedded, mariadb_audit, postgres_audit, postgres_log, mariadb_trigger, postgres_trigger, sqlite_trigger]:
+run_on!([
+    servers, embedded, mariadb_audit, postgres_audit, postgres_log, mariadb_trigger, postgres_trigger, sqlite_trigger,
+    mariadb_sweep, sqlserver_log, sqlserver_trigger, sqlserver_rowversion, sqlserver_audit
+]:
     a_wiped_or_wrong_id_is_repaired,
     a_copied_id_is_no_evidence_and_is_replaced,
     each_row_is_written_once_even_when_a_trigger_stamps_it,
     an_edit_during_write_back_is_not_taken_for_an_echo,
 );
 // A slot or a trigger cannot be installed beside the transaction that this one holds open from the start.
-run_on!([servers, embedded, mariadb_audit, postgres_audit]: write_back_gives_way_to_the_applications_locks);
-run_on!([embedded, mariadb_audit, postgres_audit]: write_back_does_not_make_an_old_address_the_newest);
+run_on!([servers, embedded, mariadb_audit, postgres_audit, sqlserver_audit]: write_back_gives_way_to_the_applications_locks);
+run_on!([embedded, mariadb_audit, postgres_audit, sqlserver_audit]: write_back_does_not_make_an_old_address_the_newest);
 run_on!([mariadb_log, mariadb_audit]: a_stamp_that_moves_on_update_is_left_alone);
+run_on!([mariadb_sweep, postgres_sweep, sqlite_sweep, sqlserver_sweep]: thousands_of_rows_with_a_long_key_are_written_back);
+run_on!([mariadb_log, postgres_log, sqlite_trigger, sqlserver_trigger]: an_insert_that_lists_no_columns_still_works);
+
+/// More values than SQL Server takes parameters.
+fn thousands_of_rows_with_a_long_key_are_written_back(mut world: World) {
+    world.bank.db.run(
+        "DROP TABLE client;
+         CREATE TABLE client (id INTEGER, branch VARCHAR(9), year INTEGER, name VARCHAR(9), address_id INTEGER,
+             golden_id BIGINT, PRIMARY KEY (branch, year, id))",
+    );
+    let row = |n: usize| [n / 6, n % 2, 2020 + n % 3].map(|part| Some(part.to_string())).to_vec();
+    let rows: Vec<_> = (0..5_000).map(row).collect();
+    world.bank.db.run(&world.bank.db.dialect.insert("client (id, branch, year)", &rows));
+    world.bank.key = vec!["branch", "year", "id"];
+    world.bank.fields.truncate(1);
+
+    world.onefold(&["run", "--once"]).succeeds();
+
+    assert_eq!(world.bank.db.count("(SELECT DISTINCT golden_id FROM client WHERE golden_id > 0) ids"), 5_000);
+}
+
+/// MariaDB gets the hidden column that `doctor` proposes, and the others a side table.
+fn an_insert_that_lists_no_columns_still_works(world: World) {
+    let (db, mut config) = (&world.bank.db, world.config());
+    db.run("ALTER TABLE client DROP COLUMN golden_id");
+    let mut ids = "client WHERE golden_id > 0";
+    if db.dialect == Dialect::MySql {
+        Report::of(&world.onefold(&["doctor", "--json"])).has_faults(&["INVISIBLE"]).mend(db);
+    } else {
+        config = config.replacen("backref = 'golden_id'", "backref = { table = 'onefold_links' }", 1);
+        ids = "onefold_links";
+    }
+    world.onefold_with(&config, &["run", "--once"]).succeeds();
+
+    db.run("INSERT INTO client VALUES (1, 'Orla Vintner', NULL, NULL, NULL, NULL, NULL, NULL)");
+
+    world.onefold_with(&config, &["run", "--once"]).succeeds();
+    assert_eq!(db.count(ids), 1);
+}
 
 fn a_wiped_or_wrong_id_is_repaired(mut world: World) {
     world.bank.insert_all(1, &[olga(), bohumil(), cecilie()]);
@@ -82,6 +125,12 @@ fn an_edit_during_write_back_is_not_taken_for_an_echo(mut world: World) {
         Dialect::Sqlite => format!(
             "CREATE TRIGGER edit AFTER UPDATE ON client WHEN {first_write} BEGIN
              UPDATE client SET phone = '{phone}', updated_at = CURRENT_TIMESTAMP WHERE id = NEW.id; END"
+        ),
+        Dialect::SqlServer => format!(
+            "CREATE TRIGGER edit ON client AFTER UPDATE AS
+             UPDATE client SET phone = '{phone}', updated_at = CURRENT_TIMESTAMP
+             WHERE id IN (SELECT i.id FROM inserted i JOIN deleted d ON d.id = i.id
+                 WHERE d.golden_id IS NULL AND i.golden_id IS NOT NULL)"
         ),
     });
     world.bank.never_sweep();

@@ -2,23 +2,25 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
-use onefold_demo::database::{Database, Row};
+use onefold_demo::database::Row;
 use url::Url;
 
+use super::dialect::Session;
 use super::{Dialect, RUNTIME, unique_name};
 
 /// One session, which connects when it is first used.
 pub struct Db {
     pub url: String,
     pub dialect: Dialect,
-    connection: RefCell<Option<Database>>,
+    connection: RefCell<Option<Session>>,
 }
 
 impl Db {
     pub fn new(url: &str) -> Self {
-        Self { url: url.into(), dialect: Dialect::of(url).unwrap(), connection: RefCell::new(None) }
+        Self { url: url.into(), dialect: Dialect::of(url), connection: RefCell::new(None) }
     }
 
     /// Ends the session, as after a restart of the server.
@@ -26,11 +28,11 @@ impl Db {
         self.connection.take();
     }
 
-    fn with<T>(&self, work: impl AsyncFnOnce(&mut Database) -> Result<T>) -> Result<T> {
+    fn with<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut connection = self.connection.borrow_mut();
         let connection = match &mut *connection {
             Some(connection) => connection,
-            none => none.insert(RUNTIME.block_on(Database::connect(&self.url))?),
+            none => none.insert(RUNTIME.block_on(Session::connect(&self.url))?),
         };
         RUNTIME.block_on(work(connection))
     }
@@ -81,6 +83,13 @@ fn or_fail<T>(outcome: Result<T>, sql: &str) -> T {
     }
 }
 
+/// Babelfish cannot make or drop two databases at once.
+fn turn(admin_url: &str) -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    (Dialect::of(admin_url) == Dialect::SqlServer)
+        .then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 /// An empty database on a server, dropped at the end of the test.
 pub struct Scratch {
     pub url: String,
@@ -90,8 +99,12 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(admin_url: &str) -> Self {
-        let name = unique_name();
+        let (name, _turn) = (unique_name(), turn(admin_url));
         Db::new(admin_url).run(&format!("CREATE DATABASE {name}"));
+        if Dialect::of(admin_url) == Dialect::SqlServer {
+            // The tests read beside open transactions. Babelfish allows that anyway, and refuses this.
+            _ = Db::new(admin_url).try_run(&format!("ALTER DATABASE {name} SET READ_COMMITTED_SNAPSHOT ON"));
+        }
         let mut url = Url::parse(admin_url).unwrap();
         url.set_path(&name);
         Self { url: url.into(), name, admin_url: admin_url.into() }
@@ -100,7 +113,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let admin = Db::new(&self.admin_url);
+        let (admin, _turn) = (Db::new(&self.admin_url), turn(&self.admin_url));
         if admin.dialect == Dialect::Postgres {
             // A database takes its slots with it, but not while one is in use.
             _ = admin.try_run(&format!(
@@ -108,7 +121,12 @@ impl Drop for Scratch {
                 self.name
             ));
         }
+        if admin.dialect == Dialect::SqlServer {
+            _ = admin
+                .try_run(&format!("ALTER DATABASE {} SET SINGLE_USER WITH ROLLBACK IMMEDIATE", self.name));
+        }
         _ = admin.try_run(&match admin.dialect {
+            Dialect::SqlServer => format!("DROP DATABASE {}", self.name),
             Dialect::Postgres => format!("DROP DATABASE {} WITH (FORCE)", self.name),
             _ => format!(
                 "SET lock_wait_timeout = 5, innodb_lock_wait_timeout = 5; DROP DATABASE {}",
@@ -129,8 +147,14 @@ impl User {
     /// In `grants`, `{}` stands for its name.
     pub fn new(admin_url: &str, grants: &str) -> Self {
         let (name, admin) = (unique_name(), Db::new(admin_url));
-        let password = if admin.dialect == Dialect::Postgres { "PASSWORD" } else { "IDENTIFIED BY" };
-        admin.run(&format!("CREATE USER {name} {password} 'p@ss:{name}'; {}", grants.replace("{}", &name)));
+        admin.run(&match admin.dialect {
+            Dialect::Postgres => format!("CREATE USER {name} PASSWORD 'p@ss:{name}'"),
+            Dialect::SqlServer => {
+                format!("CREATE LOGIN {name} WITH PASSWORD = 'p@ss:{name}'; CREATE USER {name}")
+            }
+            _ => format!("CREATE USER {name} IDENTIFIED BY 'p@ss:{name}'"),
+        });
+        admin.run(&grants.replace("{}", &name));
         let mut url = Url::parse(admin_url).unwrap();
         url.set_username(&name).and(url.set_password(Some(&format!("p@ss:{name}")))).unwrap();
         Self { url: url.into(), name, admin }
@@ -143,5 +167,8 @@ impl Drop for User {
             _ = self.admin.try_run(&format!("DROP OWNED BY {} CASCADE", self.name));
         }
         _ = self.admin.try_run(&format!("DROP USER {}", self.name));
+        if self.admin.dialect == Dialect::SqlServer {
+            _ = self.admin.try_run(&format!("DROP LOGIN {}", self.name));
+        }
     }
 }

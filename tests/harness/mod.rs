@@ -6,6 +6,7 @@
 mod broker;
 mod check;
 mod db;
+mod dialect;
 pub mod people;
 mod process;
 mod proxy;
@@ -17,10 +18,10 @@ mod world;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use onefold_demo::database::Dialect;
 use tokio::runtime::{Builder, Runtime};
 
 pub use self::db::{Db, Scratch, User};
+pub use self::dialect::Dialect;
 pub use self::process::Process;
 pub use self::proxy::{Moment, Proxy};
 pub use self::servers::{OwnServer, admin_url};
@@ -32,17 +33,31 @@ macro_rules! run_on {
         run_on!([
             mariadb_log, mariadb_trigger, mariadb_audit, mariadb_sweep,
             postgres_log, postgres_trigger, postgres_audit, postgres_sweep,
-            sqlite_trigger, sqlite_audit, sqlite_sweep
+            sqlite_trigger, sqlite_audit, sqlite_sweep,
+            sqlserver_log, sqlserver_trigger, sqlserver_rowversion, sqlserver_audit, sqlserver_sweep
         ]: $($test),+);
     };
     ($setups:tt: $($test:ident),+ $(,)?) => {
         $(mod $test { run_on!(@each $test $setups); })+
     };
     (@each $test:ident [$($setup:ident),+]) => {
-        $(#[test]
+        $(run_on!(@sort $setup $test $setup);)+
+    };
+    (@sort sqlserver_log $($rest:tt)+) => { run_on!(@sqlserver $($rest)+); };
+    (@sort sqlserver_trigger $($rest:tt)+) => { run_on!(@sqlserver $($rest)+); };
+    (@sort sqlserver_rowversion $($rest:tt)+) => { run_on!(@sqlserver $($rest)+); };
+    (@sort sqlserver_audit $($rest:tt)+) => { run_on!(@sqlserver $($rest)+); };
+    (@sort sqlserver_sweep $($rest:tt)+) => { run_on!(@sqlserver $($rest)+); };
+    (@sort $other:ident $($rest:tt)+) => { run_on!(@one $($rest)+); };
+    (@sqlserver $($rest:tt)+) => {
+        run_on!(@one $($rest)+ #[ignore = "needs a SQL Server; scripts/test runs it if ONEFOLD_TEST_SQLSERVER names one"]);
+    };
+    (@one $test:ident $setup:ident $(#[$attribute:meta])?) => {
+        #[test]
+        $(#[$attribute])?
         fn $setup() {
             super::$test(crate::harness::World::new(crate::harness::setups::$setup()));
-        })+
+        }
     };
 }
 

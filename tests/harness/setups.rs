@@ -1,6 +1,6 @@
 //! The combinations of stores, capture modes and buses that tests run on.
 
-use super::Dialect::{self, MySql, Postgres, Sqlite};
+use super::Dialect::{self, MySql, Postgres, SqlServer, Sqlite};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bus {
@@ -118,4 +118,25 @@ pub fn own_mysql9_log() -> Setup {
 
 pub fn own_mariadb_trigger() -> Setup {
     Setup { own_server: Some("mariadb"), ..mariadb_trigger() }
+}
+
+pub fn sqlserver_log() -> Setup {
+    Setup { bank: (SqlServer, "log"), ..embedded() }
+}
+
+pub fn sqlserver_trigger() -> Setup {
+    Setup { bank: (SqlServer, "trigger"), ..embedded() }
+}
+
+/// `audit` capture, on a column that counts.
+pub fn sqlserver_rowversion() -> Setup {
+    Setup { bank: (SqlServer, "rowversion"), ..embedded() }
+}
+
+pub fn sqlserver_audit() -> Setup {
+    Setup { bank: (SqlServer, "audit"), ..embedded() }
+}
+
+pub fn sqlserver_sweep() -> Setup {
+    Setup { bank: (SqlServer, "sweep"), ..embedded() }
 }

@@ -23,6 +23,7 @@ pub struct Source {
     pub settings: String,
     /// The key's columns.
     pub key: Vec<&'static str>,
+    has_rowversion: bool,
     joined: bool,
     next_address: Cell<usize>,
 }
@@ -33,14 +34,38 @@ impl Source {
         let fields = FIELDS.iter().map(|&(field, _)| (field, format!("{}{field}", table(field)))).collect();
         let (db, url, next_address) = (Db::new(url), url.into(), Cell::new(1));
         let (settings, key) = (String::new(), vec!["id"]);
-        let source = Self { name, db, capture, url, fields, settings, key, joined, next_address };
+        let has_rowversion = capture == "rowversion";
+        let capture = if has_rowversion { "audit" } else { capture };
+        let source =
+            Self { name, db, capture, url, fields, settings, key, has_rowversion, joined, next_address };
+        if source.is_tracked() {
+            source.db.run("ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON");
+        }
         if joined {
-            source
-                .db
-                .run("CREATE TABLE address (id INTEGER PRIMARY KEY, street TEXT, city TEXT, postcode TEXT)");
+            source.create("address", "INTEGER", "street TEXT, city TEXT, postcode TEXT");
         }
         source.recreate("INTEGER", source.stamp_type());
         source
+    }
+
+    fn is_tracked(&self) -> bool {
+        (self.db.dialect, self.capture) == (Dialect::SqlServer, "log")
+    }
+
+    fn create(&self, table: &str, key: &str, columns: &str) {
+        let mut columns = columns.to_owned();
+        if self.db.dialect == Dialect::SqlServer {
+            columns = columns.replace(" VARCHAR", " NVARCHAR").replace(" TEXT", " NVARCHAR(200)");
+            columns += if self.has_rowversion { ", version ROWVERSION" } else { "" };
+        }
+        self.db.run(&format!(
+            "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (id {key} PRIMARY KEY, {columns})"
+        ));
+        if self.is_tracked() {
+            self.db.run(&format!(
+                "ALTER TABLE {table} ENABLE CHANGE_TRACKING WITH (TRACK_COLUMNS_UPDATED = ON)"
+            ));
+        }
     }
 
     pub fn stamp_type(&self) -> &'static str {
@@ -48,6 +73,7 @@ impl Source {
             Dialect::MySql => "DATETIME ON UPDATE CURRENT_TIMESTAMP",
             Dialect::Postgres => "TIMESTAMPTZ(0)",
             Dialect::Sqlite => "TEXT",
+            Dialect::SqlServer => "DATETIME",
         }
     }
 
@@ -56,12 +82,11 @@ impl Source {
         let address =
             if self.joined { "address_id INTEGER" } else { "street TEXT, city TEXT, postcode TEXT" };
         let date = if self.joined { "DATE" } else { "TEXT" };
-        self.db.run(&format!(
-            "DROP TABLE IF EXISTS client;
-             CREATE TABLE client (id {key} PRIMARY KEY, name VARCHAR(200), birth_number VARCHAR(20),
-                 birth_date {date}, phone VARCHAR(30), email VARCHAR(200), {address},
-                 updated_at {stamp} DEFAULT CURRENT_TIMESTAMP, golden_id BIGINT)"
-        ));
+        let columns = format!(
+            "name VARCHAR(200), birth_number VARCHAR(20), birth_date {date}, phone VARCHAR(30), email VARCHAR(200),
+             {address}, updated_at {stamp} DEFAULT CURRENT_TIMESTAMP, golden_id BIGINT"
+        );
+        self.create("client", key, &columns);
         if self.joined {
             self.db.run("CREATE INDEX client_address ON client (address_id)");
         }
@@ -84,7 +109,12 @@ impl Source {
         let mut text = format!("\n[sources.{name}]\nentity = '{entity}'\ntable = 'client'\nkey = {key:?}\n");
         if live {
             text += &format!("url = '{}'\ncapture = '{}'\nbackref = 'golden_id'\n", self.url, self.capture);
-            text += if self.capture == "audit" { "audit_column = 'updated_at'\n" } else { "" };
+            text += match (self.capture, self.db.dialect) {
+                ("audit", _) if self.has_rowversion => "audit_column = 'version'\n",
+                ("audit", _) => "audit_column = 'updated_at'\n",
+                ("trigger", Dialect::SqlServer) => "allow_triggers = true\n",
+                _ => "",
+            };
             text += &self.settings;
             if self.capture == "sweep" && !self.settings.contains("sweep_every") {
                 text += "sweep_every = '500ms'\n";
@@ -239,6 +269,11 @@ impl Source {
                 "CREATE TRIGGER stamp AFTER UPDATE OF name, phone, golden_id ON client BEGIN
                  UPDATE client SET updated_at = CURRENT_TIMESTAMP WHERE id = NEW.id;
                  INSERT INTO writes VALUES (NEW.id); END"
+            }
+            Dialect::SqlServer => {
+                "CREATE TRIGGER stamp ON client AFTER UPDATE AS BEGIN
+                 INSERT INTO writes SELECT id FROM inserted;
+                 UPDATE client SET updated_at = CURRENT_TIMESTAMP WHERE id IN (SELECT id FROM inserted); END"
             }
         });
     }

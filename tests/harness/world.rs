@@ -61,6 +61,7 @@ impl World {
                 Dialect::Sqlite => return format!("sqlite:{}", dir.path().join(file).display()),
                 Dialect::MySql => "mariadb",
                 Dialect::Postgres => "postgres",
+                Dialect::SqlServer => "sqlserver",
             };
             databases.push_mut(Scratch::new(&server(kind))).url.clone()
         };

@@ -7,10 +7,11 @@ use foldhash::HashSet;
 use onefold_model::{Capture, Database, Fault, GoldenId, Grid, Micros, Result, TableSource};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::audit::AuditPoll;
+use crate::audit;
 use crate::mysql::Binlog;
 use crate::pgoutput::Pgoutput;
 use crate::server::{self, Server};
+use crate::sqlserver::tracking::ChangeTracking;
 use crate::trigger::ChangeTable;
 
 /// About how many keys a detector holds, however large a transaction is.
@@ -94,9 +95,12 @@ pub async fn detector(source: &TableSource, position: &str) -> Result<Box<dyn De
         Capture::Log if matches!(source.origin.database, Database::Postgres(_)) => {
             Box::new(Pgoutput::open(source, position).await?)
         }
+        Capture::Log if matches!(source.origin.database, Database::SqlServer(_)) => {
+            Box::new(ChangeTracking::open(source, position).await?)
+        }
         Capture::Log => Box::new(Binlog::open(source, position).await?),
         Capture::Trigger => Box::new(ChangeTable::open(source, position).await?),
-        Capture::Audit => Box::new(AuditPoll::open(source, position).await?),
+        Capture::Audit => audit::open(source, position).await?,
         Capture::Sweep => Box::new(Blind { has_started: false }),
     })
 }

@@ -19,6 +19,7 @@ mod reader;
 mod server;
 mod shape;
 mod sqlite;
+mod sqlserver;
 mod stamp;
 mod trigger;
 mod writer;

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use onefold_model::{Database, FaultKind, GoldenId, Result, TableSource};
 
-use crate::mapping;
 use crate::server::{self, Access, Dialect, Server};
 use crate::shape::{Class, Column};
+use crate::{mapping, sqlserver};
 
 /// Even of the longest keys, these make a statement of only a few megabytes.
 pub const ENTRIES_PER_STATEMENT: usize = 1_000;
@@ -118,8 +118,9 @@ impl Links {
     pub async fn keys_after(&self, server: &mut dyn Server, after: Option<&str>) -> Result<Vec<String>> {
         let after = after.and_then(|key| self.literal(key)).map(|key| format!("AND source_key > {key}"));
         let (entries, after) = (self.entries(), after.unwrap_or_default());
-        let sql =
-            format!("SELECT source_key {entries} {after} ORDER BY source_key LIMIT {ENTRIES_PER_STATEMENT}");
+        let sql = self
+            .dialect
+            .first(ENTRIES_PER_STATEMENT, &format!("source_key {entries} {after} ORDER BY source_key"));
         let grid = server.run(&sql).await?;
         Ok((0..grid.len()).map(|row| grid.text(row, 0).to_owned()).collect())
     }
@@ -134,7 +135,7 @@ impl Links {
         }
         let entry = |(key, id): &&(String, _)| Some(format!("({},{},{id})", self.source, self.literal(key)?));
         let entries = due.iter().filter(|(_, id)| *id != 0).filter_map(entry).join(",");
-        let mut sql = "BEGIN;".to_owned();
+        let mut sql = format!("{};", self.dialect.begin());
         if !held.is_empty() {
             sql += &format!("DELETE {};", self.entries_of(due.iter().map(|(key, _)| key.as_str())));
         }
@@ -155,7 +156,7 @@ pub async fn remove_links(source: &TableSource) -> Result<bool> {
     let mut server = server::connect(source, Access::Write).await?;
     let Some(links) = Links::find(server.as_mut(), source).await? else { return Ok(false) };
     server.run(&format!("DELETE {}", links.entries())).await?;
-    if server.run(&format!("SELECT 1 FROM {} LIMIT 1", links.table)).await?.is_empty() {
+    if server.run(&links.dialect.first(1, &format!("1 FROM {}", links.table))).await?.is_empty() {
         let drop = format!("DROP TABLE {}", links.table);
         server.run(&drop).await.map_err(|fault| fault.advise(format!("As its owner, run: {drop}")))?;
     }
@@ -168,6 +169,14 @@ fn create_statement(database: &Database, table: &str) -> String {
         Database::Postgres(_) => ("TEXT COLLATE \"C\"", ""),
         Database::Mysql(_) => ("VARBINARY(1000)", " ENGINE = InnoDB ROW_FORMAT = DYNAMIC"),
         Database::Sqlite(_) => ("TEXT", " WITHOUT ROWID"),
+        // A clustered key holds 900 bytes.
+        Database::SqlServer(_) => {
+            let (name, exact) = (sqlserver::text_literal(table), "COLLATE Latin1_General_BIN2 NOT NULL");
+            return format!(
+                "IF OBJECT_ID({name}) IS NULL CREATE TABLE {table} (source NVARCHAR(40) {exact}, \
+                 source_key NVARCHAR(400) {exact}, golden_id BIGINT NOT NULL, PRIMARY KEY (source, source_key))"
+            );
+        }
     };
     format!(
         "CREATE TABLE IF NOT EXISTS {table} (source VARCHAR(40) NOT NULL, source_key {key} NOT NULL, \

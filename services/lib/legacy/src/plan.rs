@@ -151,12 +151,13 @@ impl Plan {
                 order.extend(self.inputs.iter().filter(|input| input.contains(&planned.alias)).cloned());
             }
         }
-        order
+        // SQL Server refuses an order that names something twice.
+        order.into_iter().unique().collect()
     }
 }
 
 pub fn qualifies(sql: &str, alias: &str) -> bool {
-    let (sql, alias) = (sql.to_lowercase().replace(['"', '`'], ""), alias.to_lowercase() + ".");
+    let (sql, alias) = (sql.to_lowercase().replace(['"', '`', '[', ']'], ""), alias.to_lowercase() + ".");
     let starts_a_word = |at: usize| !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
     sql.match_indices(&alias).any(|(at, _)| starts_a_word(at))
 }
@@ -191,7 +192,7 @@ pub fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec
 }
 
 pub fn backref(dialect: &dyn Dialect, shape: &Shape, name: &str) -> Result<Column> {
-    let add = format!("ALTER TABLE {} ADD COLUMN {} BIGINT", dialect.table(shape), dialect.quote(name));
+    let add = format!("ALTER TABLE {} ADD {} BIGINT", dialect.table(shape), dialect.quote(name));
     let remedy = format!(
         "Where none can be added, write backref = {{ table = \"onefold_links\" }}. To add it, run: {add}"
     );
@@ -212,8 +213,16 @@ fn joined(dialect: &dyn Dialect, earlier: &[Planned], join: &Join, shape: Shape)
         join.on.iter().map(|(there, _)| earlier[parent].shape.column(there, &setting("on"))).try_collect()?;
     let audit = match (&join.audit_column, &earlier[0].audit) {
         (Some(name), _) => Some(shape.column(name, &setting("audit_column"))?),
-        (None, main) => main.as_ref().and_then(|main| shape.column(&main.name, "").ok()),
+        (None, main) => main.as_ref().and_then(|main| shape.counterpart(main)),
     };
+    if let Some((here, main)) = audit.as_ref().zip(earlier[0].audit.as_ref())
+        && here.is_rowversion() != main.is_rowversion()
+    {
+        let setting = setting("audit_column");
+        return Err(Fault::setup(format!(
+            "`{setting}` and `audit_column` must both be rowversions, or both times"
+        )));
+    }
     Ok(Planned {
         alias: dialect.quote(&join.name),
         filter: join.filter.clone(),

@@ -207,7 +207,7 @@ impl Dialect for PostgresDialect {
         stamp::since(expression, column, since)
     }
 
-    fn skip_locked(&self) -> Option<&'static str> {
-        Some("FOR NO KEY UPDATE SKIP LOCKED")
+    fn unlocked(&self, table: &str, condition: &str) -> Option<String> {
+        Some(format!("{table} WHERE {condition} FOR NO KEY UPDATE SKIP LOCKED"))
     }
 }

@@ -7,8 +7,8 @@ use crate::server::{Assignment, Dialect};
 use crate::shape::Column;
 
 /// How many keys one statement takes. Composite ones nest, and databases limit nesting.
-pub fn keys_per_statement(columns: usize) -> usize {
-    if columns == 1 { 5_000 } else { 200 }
+pub fn keys_per_statement(dialect: &dyn Dialect, columns: usize) -> usize {
+    if columns == 1 { dialect.longest_list() } else { 200 }
 }
 
 /// The values that a key's text can stand for, as one literal for each column.

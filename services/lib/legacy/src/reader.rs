@@ -66,7 +66,7 @@ impl Reader {
 
     /// How many keys `read` should be given.
     pub fn keys_at_once(&self) -> usize {
-        self.page_rows.min(keys_per_statement(self.plan.main().key.len()))
+        self.page_rows.min(keys_per_statement(self.plan.dialect, self.plan.main().key.len()))
     }
 
     /// The rows that the database finds by these keys. It may spell their keys differently.
@@ -81,7 +81,7 @@ impl Reader {
         let head =
             format!("SELECT {} FROM {}", self.plan.key_texts(0).join(", "), self.plan.path_to(*parent));
         let mut owners = Vec::new();
-        for values in values.chunks(keys_per_statement(columns.len())) {
+        for values in values.chunks(keys_per_statement(self.plan.dialect, columns.len())) {
             let sql = format!("{head} WHERE {}", self.among(*parent, columns, values));
             let grid = self.server.run(&sql).await?;
             owners.extend(
@@ -137,8 +137,7 @@ impl Reader {
         let exact: Option<Vec<String>> = names.iter().map(|name| plan.dialect.exact_literal(name)).collect();
         let selected = exact.clone().unwrap_or_else(|| plan.key_texts(0)).join(", ");
         let (table, order, skip) = (plan.unfiltered(0), names.join(", "), self.page_rows - 1);
-        let sql =
-            format!("SELECT {selected} FROM {table} WHERE {range} ORDER BY {order} LIMIT 1 OFFSET {skip}");
+        let sql = plan.dialect.nth(skip, &format!("{selected} FROM {table} WHERE {range} ORDER BY {order}"));
         let grid = self.server.run(&sql).await?;
         if grid.is_empty() {
             return Ok(None);
@@ -254,7 +253,7 @@ fn select(plan: &Plan) -> (String, String) {
         tail +=
             &format!(" ORDER BY {}, {}", plan.names(0, &plan.main().key).join(", "), preference.join(", "));
     }
-    (format!("SELECT {} FROM {} WHERE ", selected.join(", "), plan.from()), tail)
+    (format!("SELECT {} FROM {} WHERE ", selected.join(", "), plan.from()), tail + dialect.uncached())
 }
 
 /// The key in a row's first columns, or `None` if part of it is NULL.

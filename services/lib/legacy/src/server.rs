@@ -7,7 +7,7 @@ use onefold_model::{Database, Grid, Micros, Result, TableSource};
 
 use crate::plan::Plan;
 use crate::shape::{Column, Shape};
-use crate::{mysql, postgres, sqlite};
+use crate::{mysql, postgres, sqlite, sqlserver};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -28,6 +28,7 @@ pub async fn connect_to(database: &Database, place: String, access: Access) -> R
     Ok(match database {
         Database::Postgres(url) => Box::new(postgres::Postgres::connect(url, place, access).await?),
         Database::Mysql(url) => Box::new(mysql::Mysql::connect(url, place, access).await?),
+        Database::SqlServer(url) => Box::new(sqlserver::SqlServer::connect(url, place, access).await?),
         Database::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, place, access).await?),
     })
 }
@@ -49,6 +50,11 @@ pub trait Server: Send {
     async fn zone(&mut self) -> Result<TimeZone>;
 
     async fn activity(&mut self) -> Result<Activity>;
+
+    /// Whether reading a row waits for an open transaction that has written it.
+    fn waits_to_read(&self) -> bool {
+        false
+    }
 
     /// Sets back-references in one short transaction, and touches no row that is right already.
     async fn write(&mut self, plan: &Plan, rows: &[Assignment]) -> Result<()>;
@@ -120,9 +126,33 @@ pub trait Dialect: Sync {
     /// A condition that holds for stamps from `since` on, or `None` if the column holds no times.
     fn stamped_since(&self, expression: &str, column: &Column, since: &jiff::Zoned) -> Option<String>;
 
-    /// The clause that selects only rows which nobody has locked, if there is one.
-    fn skip_locked(&self) -> Option<&'static str> {
-        Some("FOR UPDATE SKIP LOCKED")
+    /// What follows FROM to select only rows that nobody has locked, if that can be done.
+    fn unlocked(&self, table: &str, condition: &str) -> Option<String> {
+        Some(format!("{table} WHERE {condition} FOR UPDATE SKIP LOCKED"))
+    }
+
+    /// A query for the first rows of a selection, which is all that follows SELECT.
+    fn first(&self, count: usize, selection: &str) -> String {
+        format!("SELECT {selection} LIMIT {count}")
+    }
+
+    /// A query for one row of an ordered selection.
+    fn nth(&self, skipped: usize, selection: &str) -> String {
+        format!("SELECT {selection} LIMIT 1 OFFSET {skipped}")
+    }
+
+    /// What ends a query that will not be sent again.
+    fn uncached(&self) -> &'static str {
+        ""
+    }
+
+    fn begin(&self) -> &'static str {
+        "BEGIN"
+    }
+
+    /// How many values a list takes.
+    fn longest_list(&self) -> usize {
+        5_000
     }
 
     fn table(&self, shape: &Shape) -> String {

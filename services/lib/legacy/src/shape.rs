@@ -22,6 +22,7 @@ pub struct Column {
     pub class: Class,
     /// As the database spells it, in lower case.
     pub sql_type: String,
+    /// On SQL Server, the collation.
     pub charset: Option<String>,
     pub nullable: bool,
     /// The database stamps it on every update that does not assign it.
@@ -42,6 +43,13 @@ pub enum Class {
     Other,
 }
 
+impl Column {
+    /// SQL Server's counter, which every write to the row moves.
+    pub fn is_rowversion(&self) -> bool {
+        self.sql_type == "rowversion"
+    }
+}
+
 impl Shape {
     /// The column of that name, in any letter case. `setting` is the config key that named it.
     pub fn column(&self, name: &str, setting: &str) -> Result<Column> {
@@ -53,6 +61,14 @@ impl Shape {
                 UnknownName::new("column", name, self.columns.iter().map(|column| column.name.as_str()));
             Fault::setup(format!("`{setting}` does not fit table `{}`: {hint}", self.name))
         })
+    }
+
+    /// The column that does here what an audit column does in another table.
+    pub fn counterpart(&self, audit: &Column) -> Option<Column> {
+        match audit.is_rowversion() {
+            true => self.columns.iter().find(|column| column.is_rowversion()).cloned(),
+            false => self.column(&audit.name, "").ok().filter(|column| !column.is_rowversion()),
+        }
     }
 
     pub fn is_unique_on(&self, columns: &[Column]) -> bool {

@@ -184,7 +184,7 @@ impl Dialect for SqliteDialect {
         }
     }
 
-    fn skip_locked(&self) -> Option<&'static str> {
+    fn unlocked(&self, _: &str, _: &str) -> Option<String> {
         None
     }
 }

@@ -66,7 +66,9 @@ impl Writer {
         let mut unwritten = Unwritten::default();
         let size = match self.links {
             Some(_) => ENTRIES_PER_STATEMENT,
-            None => ROWS_PER_TRANSACTION.min(keys_per_statement(self.plan.main().key.len())),
+            None => {
+                ROWS_PER_TRANSACTION.min(keys_per_statement(self.plan.dialect, self.plan.main().key.len()))
+            }
         };
         for chunk in writes.chunks(size) {
             let locked = self.write_around_refusals(chunk, &mut unwritten).await?;
@@ -126,15 +128,11 @@ impl Writer {
     /// Which of these rows nobody holds. None, if the database cannot say.
     async fn free_keys(&mut self, writes: &[Write]) -> Result<HashSet<String>> {
         let plan = &self.plan;
-        let skip_locked = plan.dialect.skip_locked().filter(|_| self.links.is_none());
-        let Some(skip_locked) = skip_locked else { return Ok(HashSet::default()) };
         let keys = self.assignments(writes).into_iter().map(|row| row.key);
         let among = predicate::among(&plan.names(0, &plan.main().key), keys);
-        let sql = format!(
-            "SELECT {} FROM {} WHERE {among} {skip_locked}",
-            plan.key_texts(0).join(", "),
-            plan.unfiltered(0)
-        );
+        let unlocked = plan.dialect.unlocked(&plan.unfiltered(0), &among).filter(|_| self.links.is_none());
+        let Some(unlocked) = unlocked else { return Ok(HashSet::default()) };
+        let sql = format!("SELECT {} FROM {unlocked}", plan.key_texts(0).join(", "));
         let grid = match self.server.run(&sql).await {
             Err(fault) if fault.kind == FaultKind::Outage => return Err(fault),
             outcome => outcome.unwrap_or_default(),

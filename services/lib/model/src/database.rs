@@ -60,6 +60,7 @@ pub enum Database {
     Postgres(SecretUrl),
     /// MySQL or MariaDB.
     Mysql(SecretUrl),
+    SqlServer(SecretUrl),
     Sqlite(PathBuf),
 }
 
@@ -79,15 +80,29 @@ impl Database {
             Some(("mysql" | "mariadb", rest)) => {
                 SecretUrl::parse(&format!("mysql://{rest}"))?.with_tls_files(folder).map(Self::Mysql)
             }
-            _ => Err("a database URL starts with postgres://, mysql:// or sqlite:".to_owned()),
+            Some(("sqlserver" | "mssql", rest)) => sql_server(rest, folder).map(Self::SqlServer),
+            _ => Err("a database URL starts with postgres://, mysql://, sqlserver:// or sqlite:".to_owned()),
         }
     }
+}
+
+fn sql_server(after_scheme: &str, folder: &Path) -> Result<SecretUrl, String> {
+    let url = SecretUrl::parse(&format!("sqlserver://{after_scheme}"))?.with_tls_files(folder)?;
+    let database = url.0.path().trim_start_matches('/');
+    if database.is_empty() || database.contains(['/', ';']) || url.without_tls().query().is_some() {
+        return Err(
+            "write it as sqlserver://USER:PASSWORD@HOST:PORT/DATABASE, with no parameters but those \
+                    for TLS. A named instance is reached by its port"
+                .to_owned(),
+        );
+    }
+    Ok(url)
 }
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Postgres(url) | Self::Mysql(url) => url.fmt(f),
+            Self::Postgres(url) | Self::Mysql(url) | Self::SqlServer(url) => url.fmt(f),
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
         }
     }

@@ -20,6 +20,8 @@ pub struct Delivery {
     pub encoding: Encoding,
     pub sheet: Option<String>,
     pub max_deletes: MaxDeletes,
+    /// The positions of the source's fields that are numbers.
+    pub numbers: Vec<usize>,
 }
 
 #[derive(Debug, Clone)]

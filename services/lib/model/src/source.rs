@@ -97,6 +97,8 @@ pub struct Table {
     pub poll_every: Duration,
     /// The bytes of WAL past which a PostgreSQL slot is dropped. `None` leaves any slot alone.
     pub max_wal: Option<u64>,
+    /// The user vouches that triggers break no application, which SQL Server cannot promise.
+    pub allow_triggers: bool,
     /// The column that receives the golden id.
     pub backref: Option<String>,
     /// The side table that receives it instead.

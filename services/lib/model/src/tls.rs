@@ -37,7 +37,12 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
 pub(crate) fn read(url: &Url) -> Tls {
     let [ca, certificate, key] = FILES.map(|name| parameter(url, name).map(PathBuf::from));
     let mode = parameter(url, MODE).and_then(|mode| mode.parse().ok());
-    let implied = (url.scheme() == "amqps").then_some(TlsMode::VerifyFull);
+    let implied = match url.scheme() {
+        "amqps" => Some(TlsMode::VerifyFull),
+        // Unless it is given a certificate, SQL Server makes one that nobody can verify.
+        "sqlserver" => Some(TlsMode::Require),
+        _ => None,
+    };
     Tls { mode: mode.or(implied), ca, identity: certificate.zip(key) }
 }
 
@@ -67,6 +72,9 @@ pub(crate) fn settle(url: &Url, folder: &Path) -> Result<Url, String> {
         "amqp" => Some("amqp:// is never encrypted; write amqps://"),
         "amqps" if mode != TlsMode::VerifyFull => Some("amqps:// always verifies; remove `sslmode`"),
         "mysql" if mode == TlsMode::Prefer => Some("mysql:// has no `prefer`; write sslmode=verify-full"),
+        "sqlserver" if matches!(mode, TlsMode::Prefer | TlsMode::VerifyCa) => {
+            Some("sqlserver:// takes sslmode=verify-full, require or disable")
+        }
         _ if files[0].is_some() && mode < TlsMode::VerifyCa => {
             Some("this `sslmode` would leave `sslrootcert` unused; remove `sslmode`")
         }
@@ -126,6 +134,7 @@ mod tests {
             ("postgres://db/x?sslmode=verify_full", "`verify-full`"),
             ("postgres://db/x?sslrootcrt=ca.pem", "`sslrootcert`"),
             ("mysql://db/x?sslcert=me.pem", "give both"),
+            ("sqlserver://db/x?sslmode=verify-ca", "verify-full"),
         ] {
             assert!(settled(url).unwrap_err().contains(hint), "{url}");
         }

@@ -81,7 +81,9 @@ impl Store {
                     .pragma("journal_size_limit", "67108864");
                 Db::sqlite(options, place).await
             }
-            Database::Mysql(_) => Err(Fault::setup("the golden store is PostgreSQL or SQLite")),
+            Database::Mysql(_) | Database::SqlServer(_) => {
+                Err(Fault::setup("the golden store is PostgreSQL or SQLite"))
+            }
         }
     }
 }

@@ -155,7 +155,7 @@ async fn served_source(config: &Config, source: &Source) -> Option<Check> {
 
 fn url_of(database: &Database) -> Option<&SecretUrl> {
     match database {
-        Database::Postgres(url) | Database::Mysql(url) => Some(url),
+        Database::Postgres(url) | Database::Mysql(url) | Database::SqlServer(url) => Some(url),
         Database::Sqlite(_) => None,
     }
 }

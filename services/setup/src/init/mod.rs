@@ -25,7 +25,7 @@ use urls::{Address, Secrets};
 
 #[derive(clap::Args)]
 pub struct InitArgs {
-    /// A database: postgres://, mysql:// or sqlite:
+    /// A database: postgres://, mysql://, sqlserver:// or sqlite:
     #[arg(value_name = "URL", required = true)]
     urls: Vec<String>,
     /// Use this table in each database that has it [default: the one most like a list of parties]

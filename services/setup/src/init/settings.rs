@@ -53,6 +53,11 @@ pub async fn propose(
     };
     // The modes are declared from the best to the last resort.
     for &mode in Capture::ALL {
+        // A rowversion moves with every change, but says nothing of its time, so only a poll prefers it.
+        let rowversion = table.shape.columns.iter().find(|column| column.is_rowversion());
+        if let Some(column) = rowversion.filter(|_| mode == Capture::Audit) {
+            settings.audit = Some(column.name.clone());
+        }
         match obstacle(catalog, address, (name, party), &settings, mode).await? {
             Obstacle::None => return Ok(Settings { capture: mode, ..settings }),
             Obstacle::Fault(why) => settings.obstacles.push((mode, why)),

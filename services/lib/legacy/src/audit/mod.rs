@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use horizon::Horizon;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, Zoned};
-use onefold_model::{Fault, Micros, Result, TableSource};
+use onefold_model::{Database, Fault, Micros, Result, TableSource};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -22,13 +22,16 @@ use crate::detect::{Detected, Detector, NO_POSITION};
 use crate::plan::Plan;
 use crate::reader::key_at;
 use crate::server::{self, Access, Open, Server};
+use crate::shape::Column;
+use crate::sqlserver::RowversionPoll;
 use crate::stamp;
 
 /// A second for stamps that are cut to whole seconds, and one for an application's own clock.
 const OVERLAP: Micros = 2_000_000;
 
 /// Past this, a sweep is as quick, and its memory is bounded.
-const ROWS_PER_POLL: usize = 200_000;
+pub const ROWS_PER_POLL: usize = 200_000;
+pub const TOO_MANY: &str = "very many rows changed at once";
 
 #[derive(Serialize, Deserialize)]
 struct Position {
@@ -37,7 +40,7 @@ struct Position {
     offset: i32,
 }
 
-pub struct AuditPoll {
+struct AuditPoll {
     source: TableSource,
     server: Box<dyn Server>,
     plan: Plan,
@@ -52,10 +55,27 @@ pub struct AuditPoll {
     position: String,
 }
 
+/// The poll that suits the audit column's type.
+pub async fn open(source: &TableSource, position: &str) -> Result<Box<dyn Detector>> {
+    let mut server = server::connect(source, Access::Read).await?;
+    let plan = Plan::make(server.as_mut(), source).await?;
+    Ok(match plan.main().audit.as_ref().is_some_and(Column::is_rowversion) {
+        true => Box::new(RowversionPoll::open(server, plan, source, position).await?),
+        false => Box::new(AuditPoll::new(server, plan, source, position)?),
+    })
+}
+
+/// Says what is lost while open transactions cannot be seen, and how to mend it.
+pub fn blindness(database: &Database) -> String {
+    let grant = match database {
+        Database::SqlServer(_) => "Grant VIEW SERVER STATE to the login, or poll a rowversion",
+        _ => "Run: GRANT PROCESS ON *.* TO <user>",
+    };
+    format!("open transactions cannot be seen, so a late commit waits for a sweep. {grant}")
+}
+
 impl AuditPoll {
-    pub async fn open(source: &TableSource, position: &str) -> Result<Self> {
-        let mut server = server::connect(source, Access::Read).await?;
-        let plan = Plan::make(server.as_mut(), source).await?;
+    fn new(server: Box<dyn Server>, plan: Plan, source: &TableSource, position: &str) -> Result<Self> {
         if let Some(column) = &plan.main().audit
             && plan.dialect.stamped_since("", column, &Zoned::default()).is_none()
         {
@@ -83,9 +103,7 @@ impl AuditPoll {
         let activity = self.server.activity().await?;
         let is_first = !std::mem::replace(&mut self.has_polled, true);
         if is_first && matches!(activity.open, Open::Hidden) {
-            tracing::warn!(
-                "open transactions cannot be seen, so a late commit waits for a sweep. Grant PROCESS"
-            );
+            tracing::warn!("{}", blindness(&self.source.origin.database));
         }
         let zone = match &self.source.origin.timezone {
             Some(zone) => zone.clone(),
@@ -128,13 +146,13 @@ impl AuditPoll {
             let name = plan.name(table, column);
             let Some(recent) = plan.dialect.stamped_since(&name, column, &since) else { continue };
             let (key, stamp) = (plan.key_texts(table).join(", "), plan.dialect.stamp_text(&name, column));
-            let sql = format!(
-                "SELECT {key}, {stamp} FROM {} WHERE {recent} LIMIT {ROWS_PER_POLL}",
-                plan.unfiltered(table)
+            let sql = plan.dialect.first(
+                ROWS_PER_POLL,
+                &format!("{key}, {stamp} FROM {} WHERE {recent}", plan.unfiltered(table)),
             );
             let grid = self.server.run(&sql).await?;
             if grid.len() == ROWS_PER_POLL {
-                found.sweep = Some("very many rows changed at once");
+                found.sweep = Some(TOO_MANY);
                 continue;
             }
             for row in 0..grid.len() {

@@ -3,12 +3,13 @@
 use onefold_model::{Capture, Database, Result, TableSource};
 
 use super::{Catalog, Review};
-use crate::audit::AuditPoll;
 use crate::detect::Findings;
 use crate::pgoutput::{self, Slot};
 use crate::plan::Plan;
 use crate::server::Open;
-use crate::{mysql, trigger};
+use crate::shape::Column;
+use crate::sqlserver::tracking;
+use crate::{audit, mysql, trigger};
 
 /// There is no plan if the source's table or key is wrong.
 pub async fn check(
@@ -36,6 +37,14 @@ pub async fn check(
     if matches!(catalog.database, Database::Postgres(_)) {
         wal(catalog, source, review).await?;
     }
+    if catalog.server.waits_to_read() {
+        let database = catalog.value("SELECT DB_NAME()").await?;
+        review.warnings.push(format!(
+            "its reads wait for the application's open transactions. To let them pass, at some cost in tempdb, \
+             run: ALTER DATABASE {} SET ALLOW_SNAPSHOT_ISOLATION ON",
+            catalog.quote(&database)
+        ));
+    }
     Ok(())
 }
 
@@ -55,6 +64,14 @@ async fn log(catalog: &mut Catalog, source: &TableSource, plan: &Plan, review: &
         // Only an attempt shows whether this user may follow the binlog.
         Database::Mysql(_) if note(review, mysql::check_log(source).await)? => {
             review.note(mysql::Binlog::open(source, "").await)?;
+        }
+        Database::SqlServer(_) => {
+            if let Some((findings, costs)) =
+                review.note(tracking::check(catalog.server.as_mut(), plan).await)?
+            {
+                note(review, Ok(findings))?;
+                review.warnings.extend(costs);
+            }
         }
         Database::Mysql(_) | Database::Sqlite(_) => {}
     }
@@ -92,10 +109,9 @@ async fn audit(
     if !matches!(catalog.database, Database::Sqlite(_)) && catalog.is_read_only().await? {
         warn("a replica does not show the primary's open transactions, so a late commit waits for a sweep");
     }
-    if matches!(catalog.server.activity().await?.open, Open::Hidden) {
-        warn(
-            "open transactions cannot be seen, so a late commit waits for a sweep. Run: GRANT PROCESS ON *.* TO <user>",
-        );
+    let is_timed = !plan.and_then(|plan| plan.main().audit.as_ref()).is_some_and(Column::is_rowversion);
+    if is_timed && matches!(catalog.server.activity().await?.open, Open::Hidden) {
+        warn(&audit::blindness(&catalog.database));
     }
     let Some(plan) = plan else { return Ok(()) };
     for table in &plan.tables {
@@ -109,5 +125,5 @@ async fn audit(
             ));
         }
     }
-    review.note(AuditPoll::open(source, "").await).map(drop)
+    review.note(audit::open(source, "").await).map(drop)
 }

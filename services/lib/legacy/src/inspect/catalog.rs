@@ -4,9 +4,9 @@ use itertools::Itertools;
 use onefold_model::{Database, Grid, Result};
 
 use crate::mysql::Grants;
-use crate::postgres;
 use crate::server::{self, Access, Server};
 use crate::shape::{self, Class, Column, Shape};
+use crate::{postgres, sqlserver};
 
 const SAMPLE_ROWS: usize = 500;
 
@@ -45,6 +45,17 @@ const SQLITE_FOREIGN_KEYS: &str = "\
         coalesce(k.\"to\", (SELECT name FROM pragma_table_info(k.\"table\") WHERE pk = k.seq + 1)) \
     FROM sqlite_schema t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' ORDER BY t.name, k.id, k.seq";
 
+fn sql_server_foreign_keys() -> String {
+    format!(
+        "SELECT k.constraint_object_id, {}, {}, COL_NAME(f.object_id, k.parent_column_id), \
+             COL_NAME(t.object_id, k.referenced_column_id) \
+         FROM sys.foreign_key_columns k JOIN sys.objects f ON f.object_id = k.parent_object_id \
+         JOIN sys.objects t ON t.object_id = k.referenced_object_id ORDER BY 1, k.constraint_column_id",
+        sqlserver::short_name("f"),
+        sqlserver::short_name("t"),
+    )
+}
+
 fn first_column(grid: &Grid) -> Vec<String> {
     (0..grid.len()).map(|row| grid.text(row, 0).to_owned()).collect()
 }
@@ -67,6 +78,7 @@ impl Catalog {
         let sql = match self.database {
             Database::Postgres(_) => POSTGRES_FOREIGN_KEYS,
             Database::Mysql(_) => MYSQL_FOREIGN_KEYS,
+            Database::SqlServer(_) => &sql_server_foreign_keys(),
             Database::Sqlite(_) => SQLITE_FOREIGN_KEYS,
         };
         let grid = self.server.run(sql).await?;
@@ -88,7 +100,9 @@ impl Catalog {
             _ => dialect.value_text(&dialect.quote(&column.name), Some(column)),
         };
         let columns = shape.columns.iter().map(text).join(", ");
-        self.server.run(&format!("SELECT {columns} FROM {} LIMIT {SAMPLE_ROWS}", dialect.table(shape))).await
+        self.server
+            .run(&dialect.first(SAMPLE_ROWS, &format!("{columns} FROM {}", dialect.table(shape))))
+            .await
     }
 
     /// How many rows have one of these values in the column.
@@ -131,6 +145,11 @@ impl Catalog {
                 "SELECT column_name FROM information_schema.statistics \
                  WHERE table_schema = {schema} AND table_name = {name} AND seq_in_index = 1"
             ),
+            Database::SqlServer(_) => format!(
+                "SELECT COL_NAME(object_id, column_id) FROM sys.index_columns \
+                 WHERE object_id = OBJECT_ID({}) AND key_ordinal = 1",
+                sqlserver::object(shape)
+            ),
             Database::Sqlite(_) => format!(
                 "SELECT c.name FROM pragma_index_list({name}) i, pragma_index_info(i.name) c WHERE c.seqno = 0 \
                  UNION SELECT name FROM pragma_table_info({name}) WHERE pk = 1"
@@ -164,6 +183,11 @@ impl Catalog {
                 self.text(shape, &column.name)
             ),
             Database::Mysql(_) => self.about_mysql_column("privileges LIKE '%update%'", shape, column),
+            Database::SqlServer(_) => format!(
+                "SELECT HAS_PERMS_BY_NAME({}, 'OBJECT', 'UPDATE', {}, 'COLUMN')",
+                sqlserver::object(shape),
+                sqlserver::text_literal(&self.quote(&column.name))
+            ),
             Database::Sqlite(_) => return Ok(true),
         };
         self.holds(&sql).await
@@ -183,6 +207,10 @@ impl Catalog {
                     (Grants::read(self.server.as_mut()).await?, self.value("SELECT DATABASE()").await?);
                 let allows = |right: &&str| grants.allow(right, schema.unwrap_or(&own), name);
                 Ok(["CREATE", "SELECT", "INSERT", "DELETE"].iter().all(allows))
+            }
+            Database::SqlServer(_) => {
+                let schema = schema.map_or("SCHEMA_NAME()".to_owned(), sqlserver::text_literal);
+                self.holds(&sqlserver::may_keep_table(&format!("QUOTENAME({schema})"), &[])).await
             }
             Database::Sqlite(_) => Ok(true),
         }
@@ -211,6 +239,10 @@ impl Catalog {
         match &self.database {
             Database::Postgres(_) => self.holds("SELECT pg_is_in_recovery()::int").await,
             Database::Mysql(_) => self.holds("SELECT @@read_only").await,
+            Database::SqlServer(_) => {
+                let sql = "SELECT CONVERT(nvarchar(60), DATABASEPROPERTYEX(DB_NAME(), 'Updateability'))";
+                Ok(self.value(sql).await? == "READ_ONLY")
+            }
             Database::Sqlite(path) => Ok(onefold_sql::is_write_protected(path)),
         }
     }

@@ -148,8 +148,8 @@ impl Reviewer<'_> {
             let here = join.on.iter().filter_map(|(_, name)| column(at, name, "on")).collect_vec();
             join.latest.as_ref().and_then(|name| column(at, name, "latest"));
             let stamp = join.audit_column.as_ref().and_then(|name| column(at, name, "audit_column"));
-            let inherited =
-                || self.shapes[at].as_ref()?.column(self.source.origin.audit_column.as_ref()?, "").ok();
+            let main = || self.shapes[0].as_ref()?.column(self.source.origin.audit_column.as_ref()?, "").ok();
+            let inherited = || self.shapes[at].as_ref()?.counterpart(&main()?);
             let stamp = stamp.or_else(inherited).filter(|_| capture == Capture::Audit);
             self.wants_index(at, &here, "each read of a row").await?;
             if stamp.is_some() || !matches!(capture, Capture::Audit | Capture::Sweep) {
@@ -255,6 +255,12 @@ impl Reviewer<'_> {
         if shape.is_unique_on(std::slice::from_ref(&column)) {
             self.review.fault(format!(
                 "`{name}` is unique, but duplicates share a golden id. Drop its unique index"
+            ));
+        }
+        if shape.columns.iter().any(Column::is_rowversion) {
+            self.review.warnings.push(format!(
+                "writing `{name}` moves the row's rowversion, which an application may take for another user's \
+                 edit. A side table avoids that"
             ));
         }
         if self.catalog.is_visible(shape, &column).await? {

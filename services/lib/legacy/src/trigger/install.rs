@@ -88,6 +88,11 @@ impl Installation {
             };
             findings.gaps.extend(gap.map(|gap| format!("table `{}`: {gap}", planned.shape.name)));
         }
+        for &table in &tables {
+            let target = Target { plan, table, name: own_name(source), changes: &changes };
+            let harm = triggers.harm(server, source, &target).await?;
+            findings.faults.extend(harm.filter(|harm| !findings.faults.contains(harm)));
+        }
         let objects = |digest: u32| {
             let name = |table| format!("{}{digest:08x}{table}", listing.prefix);
             let target = |&table: &usize| Target { plan, table, name: name(table), changes: &changes };

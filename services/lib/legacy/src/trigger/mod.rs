@@ -11,6 +11,7 @@ mod install;
 mod mysql;
 mod postgres;
 mod sqlite;
+mod sqlserver;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -63,6 +64,16 @@ pub trait Triggers: Sync {
     /// Settings under which DDL waits for a lock briefly, since the application queues behind it.
     fn session(&self) -> &'static str;
 
+    /// How triggers on one table could break its application, if they could.
+    async fn harm(
+        &self,
+        _server: &mut dyn Server,
+        _: &TableSource,
+        _: &Target<'_>,
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Each right that this user lacks for installing on one table, with the statement that gives it.
     async fn lacking(&self, _server: &mut dyn Server, _target: &Target<'_>) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -112,6 +123,7 @@ fn dialect(database: &Database) -> &'static dyn Triggers {
     match database {
         Database::Postgres(_) => &postgres::PostgresTriggers,
         Database::Mysql(_) => &mysql::MysqlTriggers,
+        Database::SqlServer(_) => &sqlserver::SqlServerTriggers,
         Database::Sqlite(_) => &sqlite::SqliteTriggers,
     }
 }
@@ -213,10 +225,16 @@ impl ChangeTable {
         }
     }
 
+    /// The change table, without waiting for the entries of open transactions.
+    fn committed(&self) -> String {
+        let hint = if self.reader.waits_to_read() { " WITH (READPAST)" } else { "" };
+        format!("{}{hint}", self.installation.changes)
+    }
+
     /// A pass skips the entries that are known already, if no other lies among them.
     async fn start_of_pass(&mut self) -> Result<u128> {
         let Some((&last, _)) = self.unstored.last_key_value() else { return Ok(0) };
-        let sql = format!("SELECT count(*) FROM {} WHERE id > 0 AND id <= {last}", self.installation.changes);
+        let sql = format!("SELECT count(*) FROM {} WHERE id > 0 AND id <= {last}", self.committed());
         Ok(if self.reader.run(&sql).await?.text(0, 0).parse() == Ok(self.unstored.len()) { last } else { 0 })
     }
 
@@ -225,9 +243,9 @@ impl ChangeTable {
             Some(after) => after,
             None => self.start_of_pass().await?,
         };
-        let Installation { changes, keys, .. } = &self.installation;
+        let (changes, keys) = (self.committed(), &self.installation.keys);
         let select = format!("id, tbl, {} FROM {changes} WHERE id > {after} ORDER BY id", keys.join(", "));
-        let grid = self.reader.run(&format!("SELECT {select} LIMIT {KEYS_AT_ONCE}")).await?;
+        let grid = self.reader.run(&self.plan.dialect.first(KEYS_AT_ONCE, &select)).await?;
         let (read, mut id) = (self.position.read + 1, after);
         for row in 0..grid.len() {
             id = grid.text(row, 0).parse().map_err(|_| Fault::outage("a change's id is no number"))?;

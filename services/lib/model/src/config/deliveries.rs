@@ -66,6 +66,7 @@ pub fn origin(section: &Section, root: &Section) -> Parsed<Option<Origin>> {
         encoding: section.map("encoding", Item::parsed)?.unwrap_or_default(),
         sheet: section.map("sheet", Item::text)?,
         max_deletes: section.map("max_deletes", Item::parsed)?.unwrap_or(MaxDeletes::Percent(20.0)),
+        numbers: Vec::new(),
     });
     for column in section.map("key", Item::list)?.unwrap_or_default() {
         check_column(&column, &column.text()?, &origin)?;

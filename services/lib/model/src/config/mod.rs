@@ -103,7 +103,7 @@ impl Config {
 
 fn store(item: &Item) -> Parsed<Database> {
     match item.database()? {
-        Database::Mysql(_) => {
+        Database::Mysql(_) | Database::SqlServer(_) => {
             Err(item.error("the golden store is PostgreSQL or SQLite: use postgres:// or sqlite:"))
         }
         database => Ok(database),

@@ -8,7 +8,8 @@ use regex::Regex;
 use super::document::{Item, Section};
 use super::{Parsed, deliveries};
 use crate::{
-    Capture, ColumnRef, Database, Entity, Input, Join, Mapping, Origin, Source, Table, ValueMap, limits,
+    Capture, ColumnRef, Database, Entity, FieldType, Input, Join, Mapping, Origin, Source, Table, ValueMap,
+    limits,
 };
 
 const KEYS: &[&str] = &[
@@ -22,6 +23,7 @@ const KEYS: &[&str] = &[
     "timezone",
     "poll_every",
     "max_wal",
+    "allow_triggers",
     "sweep_every",
     "backref",
     "where",
@@ -44,7 +46,7 @@ fn source(item: &Item, root: &Section, entities: &[Entity], maps: &[Item]) -> Pa
     let section = item.section(&[KEYS, deliveries::KEYS].concat())?;
     let entity = section.require("entity", "say which entity its rows are, as in entity = \"client\"")?;
     let entity = &entities[entity.one_of("entity", entities.iter().map(|entity| entity.name.as_str()))?];
-    let origin = match deliveries::origin(&section, root)? {
+    let mut origin = match deliveries::origin(&section, root)? {
         Some(origin) => origin,
         None => Origin::Table(table(&section)?),
     };
@@ -52,7 +54,10 @@ fn source(item: &Item, root: &Section, entities: &[Entity], maps: &[Item]) -> Pa
     let mut fields = Vec::new();
     for item in mappings.entries()? {
         let what = format!("field of `{}`", entity.name);
-        item.find(item.key(), &what, entity.fields.iter().map(|field| field.name.as_str()))?;
+        let field = item.find(item.key(), &what, entity.fields.iter().map(|field| field.name.as_str()))?;
+        if let (Origin::Delivery(delivery), FieldType::Number) = (&mut origin, entity.fields[field].kind) {
+            delivery.numbers.push(fields.len());
+        }
         fields.push(mapping(&item, &origin, maps)?);
     }
     if fields.is_empty() {
@@ -82,6 +87,7 @@ fn table(section: &Section) -> Parsed<Table> {
         timezone: section.map("timezone", timezone)?,
         poll_every: section.map("poll_every", Item::duration)?.unwrap_or(Duration::from_millis(500)),
         max_wal: section.map("max_wal", size)?.or(Some(8 << 30)),
+        allow_triggers: section.map("allow_triggers", Item::flag)?.unwrap_or(false),
         backref: section.get("backref").filter(|item| !item.is_table()).map(Item::text).transpose()?,
         link_table: section.get("backref").filter(|item| item.is_table()).map(link_table).transpose()?,
         filter: section.map("where", Item::text)?,
@@ -95,7 +101,7 @@ fn table(section: &Section) -> Parsed<Table> {
         (Capture::Audit, _) => {
             drop(section.require("audit_column", "name the column that stamps each change")?)
         }
-        (Capture::Log, Database::Mysql(_) | Database::Postgres(_))
+        (Capture::Log, Database::Mysql(_) | Database::Postgres(_) | Database::SqlServer(_))
         | (Capture::Trigger | Capture::Sweep, _) => {}
         (Capture::Log, _) => {
             return Err(capture.error("SQLite has no log to read; use \"trigger\", \"audit\" or \"sweep\""));
