@@ -193,6 +193,23 @@ fn a_bad_row_is_parked_with_its_line_and_deletes_nobody() {
 }
 
 #[test]
+fn a_reports_total_is_no_record_and_its_points_part_thousands() {
+    let config = "[entities.ENTITY]\nregion = 'DE'\nmatch_on = ['code']
+        fields = { code = 'id', kg = 'number', litres = 'number' }
+        [sources.erp]\nentity = 'ENTITY'\nkey = 'no'\nfields = { code = 'code', kg = 'kg', litres = 'litres' }\n";
+    let site = Site::new(embedded(), &format!("{config}{FILES}"));
+    site.write("erp-1.csv", "no;code;kg;litres\n1;P1;15.000;1.598\nTOTAL;P2;1.250,5;2.5\nTotal;;16.250,5;\n");
+
+    site.run_once();
+
+    assert_eq!(
+        site.select("SELECT code, kg, litres FROM ENTITY ORDER BY code"),
+        ["P1|15000|1.598", "P2|1250.5|2.5"]
+    );
+    assert!(site.take_parked().concat().contains("line 4: seems to be a total"));
+}
+
+#[test]
 fn a_file_that_is_still_growing_is_not_read() {
     let mut site = erp(embedded(), "file = 'erp.csv'\nsettle = '1h'");
     site.write("erp.csv", csv(1..=10));

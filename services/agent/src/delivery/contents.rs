@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use onefold_files::{Entry, Error, Format, Options, Reader, Row};
+use onefold_files::{Entry, Error, Format, Marks, Options, Reader, Row, is_total};
 use onefold_legacy::{Rejected, mapping};
 use onefold_model::{DeliverySource, Result, content_hash};
 use xxhash_rust::xxh3::xxh3_64;
@@ -25,6 +25,10 @@ pub struct Contents {
     pub nameless: Vec<u64>,
     /// `None` in a format that shows for itself where it ends.
     pub ends_its_line: Option<bool>,
+    /// For each field, how its numbers are written.
+    marks: Vec<Marks>,
+    /// The fields in which a point parts thousands.
+    grouped: Vec<usize>,
 }
 
 /// `path` only tells the format.
@@ -45,16 +49,38 @@ pub fn unknown_columns(source: &DeliverySource, mut file: &File, path: &Path) ->
     errors.chain(file.rewind().err().map(Error::from)).map(refusal).collect()
 }
 
-pub fn read(source: &DeliverySource, file: File, path: &Path) -> Result<Result<Contents, Refusal>> {
+/// Only a whole column shows what its points mean, so such a file is read twice.
+pub fn read(source: &DeliverySource, mut file: File, path: &Path) -> Result<Result<Contents, Refusal>> {
     let options = options(source, path);
+    let first = read_once(source, file.try_clone().map_err(no_room)?, &options, Vec::new())?;
+    let marks = first.iter().flat_map(|contents| &contents.marks).enumerate();
+    let grouped: Vec<usize> =
+        marks.filter(|(_, marks)| marks.has_thousands_points()).map(|(at, _)| at).collect();
+    // These have numbers of their own, whose point is always the decimal one.
+    if grouped.is_empty() || matches!(options.format, Some(Format::Excel | Format::JsonLines)) {
+        return Ok(first);
+    }
+    drop(first);
+    file.rewind().map_err(no_room)?;
+    read_once(source, file, &options, grouped)
+}
+
+fn read_once(
+    source: &DeliverySource,
+    file: File,
+    options: &Options,
+    grouped: Vec<usize>,
+) -> Result<Result<Contents, Refusal>> {
     let mut contents = Contents {
         rows: Spool::new(1 + source.fields.len()),
         rejected: Vec::new(),
         nameless: Vec::new(),
         ends_its_line: matches!(options.format, Some(Format::Delimited | Format::Fixed(_)))
             .then(|| ends_its_line(&file)),
+        marks: vec![Marks::default(); source.fields.len()],
+        grouped,
     };
-    match contents.fill(source, file, &options) {
+    match contents.fill(source, file, options) {
         Ok(()) => Ok(Ok(contents)),
         Err(Stop::Refused(refusal)) => Ok(Err(refusal)),
         Err(Stop::NoRoom(cause)) => Err(no_room(cause)),
@@ -119,16 +145,32 @@ impl Contents {
         key: &[usize],
         mapped: &[usize],
     ) -> std::io::Result<()> {
+        let raw = || serde_json::Value::from_iter(row.cells()).to_string().into_bytes();
+        if is_total(row.cells()) {
+            let remedy =
+                "Leave it out of the file. If it is a record, give it a value that is no number".to_owned();
+            self.rejected.push(Rejected {
+                remedy,
+                ..bad_row(row.line(), "seems to be a total of other rows", &raw())
+            });
+            return Ok(());
+        }
         let Some(key) = mapping::key(key.iter().map(|&column| row.get(column))) else {
-            let raw = serde_json::Value::from_iter(row.cells()).to_string().into_bytes();
             self.add_nameless(
                 row.line(),
                 &format!("has no key in `{}`", source.origin.key.join("`, `")),
-                raw,
+                raw(),
             );
             return Ok(());
         };
         let mut values = mapping::values(source, mapped.iter().map(|&column| row.get(column)));
+        for &field in &source.origin.numbers {
+            let Some(number) = &mut values[field] else { continue };
+            self.marks[field].note(number);
+            if self.grouped.contains(&field) {
+                *number = number.replace('.', "").into();
+            }
+        }
         let names = source.fields.iter().map(|mapping| mapping.field.as_str());
         let (mut key, mut hash) = (key, content_hash(names.zip(values.iter().map(Option::as_deref))));
         if let Some(rejected) = Rejected::if_past_a_limit(source, &key, &values) {

@@ -13,6 +13,7 @@ mod json_lines;
 mod keyed;
 mod lines;
 mod options;
+mod reports;
 mod row;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub use header::loose_name;
 pub use json_lines::json_cells;
 pub use onefold_model::{Encoding, FixedColumn, Format};
 pub use options::Options;
+pub use reports::{Marks, is_total};
 pub use row::{Entry, Malformed, Row};
 
 /// A longer row is taken for damage, such as a quote that never closes.
