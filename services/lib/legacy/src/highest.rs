@@ -21,16 +21,15 @@ pub async fn highest_backref(source: &TableSource, most: GoldenId) -> Result<Gol
             let (text, most) = (format!("rtrim({})", plan.name(0, column)), most.to_string());
             let highest = |length| {
                 let bound = if length == most.len() { most.clone() } else { "9".repeat(length) };
-                format!(
-                    "max(CASE WHEN {text} LIKE '{}' AND {text} <= '{bound}' THEN {text} END)",
-                    "_".repeat(length)
-                )
+                let fits = format!("{text} LIKE '{}' AND {text} <= '{bound}'", "_".repeat(length));
+                plan.dialect.value_text(&format!("max(CASE WHEN {fits} THEN {text} END)"), Some(column))
             };
             format!("SELECT {} FROM {}", (1..=most.len()).map(highest).join(", "), plan.unfiltered(0))
         }
         (None, Some(column)) => {
             let name = plan.name(0, column);
-            format!("SELECT max({name}) FROM {} WHERE {name} <= {most}", plan.unfiltered(0))
+            let highest = plan.dialect.value_text(&format!("max({name})"), Some(column));
+            format!("SELECT {highest} FROM {} WHERE {name} <= {most}", plan.unfiltered(0))
         }
     };
     Ok(server.run(&sql).await?.row(0).map(mapping::backref).max().unwrap_or(0))
