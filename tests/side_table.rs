@@ -6,7 +6,7 @@ use crate::harness::people::*;
 use crate::harness::{Db, Dialect, World, until};
 use crate::mistakes::Account;
 
-run_on!([embedded, mariadb_log, postgres_audit, sqlserver_rowversion]: the_side_table_follows_the_links);
+run_on!([embedded, mariadb_log, postgres_audit, sqlserver_trigger]: the_side_table_follows_the_links);
 run_on!([mariadb_audit, postgres_audit]: a_user_who_may_only_read_is_told_what_to_run);
 
 /// The bank's table is read twice, the second time by a composite key, and both share one side table.
@@ -15,7 +15,7 @@ fn config(world: &World) -> String {
     let config = world.config().replacen("backref = 'golden_id'", backref, 1);
     format!(
         "{config}\n[sources.named]\nentity = '{entity}'\nurl = '{url}'\ntable = 'client'\nkey = ['id', 'name']\n\
-         capture = 'sweep'\n{backref}\nfields = {{ name = 'name', birth_number = 'birth_number' }}\n"
+         capture = 'sweep'\nsweep_every = '2s'\n{backref}\nfields = {{ name = 'name', birth_number = 'birth_number' }}\n"
     )
 }
 

@@ -133,8 +133,14 @@ impl Source {
     pub(super) fn rows(&self) -> Vec<Row> {
         let columns = self.fields.iter().map(|(_, column)| column).join(", ");
         let join = if self.joined { "LEFT JOIN address ON address.id = address_id" } else { "" };
-        let key = self.key.iter().map(|column| format!("client.{column}")).join(", ");
-        let key = if self.key.len() > 1 { format!("concat_ws('|', {key})") } else { key };
+        let mut parts = self.key.iter().map(|column| format!("client.{column}"));
+        let key = match (self.key.len(), self.db.dialect) {
+            (1, _) => parts.join(""),
+            (_, Dialect::SqlServer) => {
+                parts.map(|part| format!("CONVERT(nvarchar(99), {part})")).join(" + N'|' + ")
+            }
+            _ => format!("concat_ws('|', {})", parts.join(", ")),
+        };
         self.db.rows(&format!("SELECT {key}, golden_id, {columns} FROM client {join}"))
     }
 
