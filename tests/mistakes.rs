@@ -53,7 +53,7 @@ fn a_missing_sqlite_source_is_not_made(world: World) {
 fn a_wrong_table_or_column_is_named(world: World) {
     for (right, wrong, name) in [
         ("table = 'client'", "table = 'klient'", "klient"),
-        ("key = 'id'", "key = 'idd'", "idd"),
+        (r#"key = ["id"]"#, "key = 'idd'", "idd"),
         ("birth_number = 'birth_number'", "birth_number = 'birth_numbr'", "birth_numbr"),
         ("'address.city'", "'address.town'", "town"),
         ("address_id =", "adress_id =", "adress_id"),
