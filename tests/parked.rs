@@ -103,3 +103,23 @@ fn a_message_keeps_its_bytes_and_its_replay_never_undoes_a_later_one() {
     assert_eq!(parts(&site)[..2], ["1|newer", "2|old"]);
     assert_eq!(site.select("SELECT id, attempts FROM onefold_parked"), [format!("{}|3", items[0]["id"])]);
 }
+
+#[test]
+fn a_row_that_the_broker_gives_up_on_is_parked() {
+    let mut site = shop(Dialect::Postgres);
+    site.run_once();
+    let (rows, at_once) = (
+        json!([row(1, 1, "bolt"), row(2, 1, "nut")]),
+        lapin::BasicProperties::default().with_expiration("0".into()),
+    );
+    assert!(site.world.broker().publish_change_with(rows.to_string().as_bytes(), at_once));
+    site.world.until("it has expired", || site.world.broker().waiting_changes() == 0);
+
+    site.start();
+    site.world.until("its rows are parked", || {
+        site.select("SELECT id FROM onefold_parked WHERE reason LIKE '%expired%'").len() == 2
+    });
+    site.onefold(&["failed", "replay", "--all"]).succeeds();
+
+    assert_eq!((parts(&site), site.take_parked()), (vec!["1|bolt".into(), "2|nut".into()], vec![]));
+}

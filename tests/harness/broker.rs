@@ -1,7 +1,7 @@
 //! One entity's queues on RabbitMQ, as an operator sees them.
 
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
-use lapin::{Channel, Connection, Queue};
+use lapin::{BasicProperties, Channel, Connection, Queue};
 
 use super::RUNTIME;
 
@@ -50,11 +50,15 @@ impl Broker {
 
     /// Publishes as the bank's agent does, and says whether a queue took the message.
     pub fn publish_change(&self, body: &[u8]) -> bool {
+        self.publish_change_with(body, BasicProperties::default())
+    }
+
+    pub fn publish_change_with(&self, body: &[u8], properties: BasicProperties) -> bool {
         let mandatory = BasicPublishOptions { mandatory: true, ..Default::default() };
         let key = format!("{}.bank", self.entity).into();
         let confirmation = self.with(async |channel| {
             channel.confirm_select(Default::default()).await?;
-            channel.basic_publish(CHANGES.into(), key, mandatory, body, Default::default()).await?.await
+            channel.basic_publish(CHANGES.into(), key, mandatory, body, properties).await?.await
         });
         confirmation.unwrap().take_message().is_none()
     }

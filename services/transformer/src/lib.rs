@@ -6,6 +6,7 @@
 
 mod audit;
 mod columns;
+mod dead_letters;
 mod erasure;
 mod foreign_ids;
 mod inspect;
@@ -72,6 +73,9 @@ async fn serve(
         let mut helpers = JoinSet::new();
         let committed = transformer.committed.clone();
         helpers.spawn(relay::run(settings.clone(), lease.clone(), bus.clone(), committed).in_current_span());
+        if bus.is_shared() {
+            helpers.spawn(dead_letters::run(settings.clone(), lease.clone(), bus.clone()).in_current_span());
+        }
         helpers.spawn(retention::run(settings.clone(), lease.clone()).in_current_span());
         transformer.run(session, bus.as_ref(), retry).await?;
     }
