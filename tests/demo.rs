@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use tempfile::tempdir;
 
-use crate::harness::{Db, Process, World, until};
+use crate::harness::{Api, Db, Process, World, until};
 
 run_on!([own_broker]: the_demo_runs_twice_on_real_servers);
 run_on!([servers]: the_demo_refuses_a_database_with_someone_elses_clients);
@@ -60,6 +60,9 @@ fn the_sample_applications_keep_writing_until_the_demo_is_stopped() {
     let running = demo(dir.path(), &[]);
     until("the first story ends", || running.output().contains("is retired") || running.status().is_some());
     assert!(demo(dir.path(), &["--once"]).fails().contains("another demo"));
+    let output = running.output();
+    let link = output.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+    assert!(Api::at("", "client").get(link).header("set-cookie").contains("HttpOnly"));
 
     running.signal(Signal::TERM);
 

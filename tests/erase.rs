@@ -34,7 +34,7 @@ fn dump(world: &World) -> String {
     tables.iter().flat_map(|table| world.store.column(&format!("SELECT t::text FROM {table} t"))).join("\n")
 }
 
-fn traces<'a>(world: &World, texts: &[&'a str]) -> Vec<&'a str> {
+pub fn traces<'a>(world: &World, texts: &[&'a str]) -> Vec<&'a str> {
     let (dump, hex) = (dump(world), |text: &str| format!("{:02x}", text.bytes().format("")));
     texts.iter().copied().filter(|text| dump.contains(text) || dump.contains(&hex(text))).collect()
 }

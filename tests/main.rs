@@ -5,12 +5,14 @@
 #[macro_use]
 mod harness;
 
+mod api;
 mod back_pressure;
 mod binlog;
 mod broker;
 mod capture;
 mod chaos;
 mod commands;
+mod console;
 mod consolidation;
 mod crashes;
 mod decoders;
@@ -18,6 +20,7 @@ mod deliveries;
 mod demo;
 mod doctor;
 mod erase;
+mod events;
 mod mapping;
 mod mistakes;
 mod models;
@@ -33,6 +36,7 @@ mod side_table;
 mod simulation;
 mod sqlserver;
 mod standbys;
+mod stewards;
 mod tables;
 mod tls;
 mod triggers;

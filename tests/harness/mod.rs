@@ -4,9 +4,11 @@
 //! own, with nothing started. `run_on!` makes it a test for each of the named [`setups`].
 
 mod broker;
+mod browser;
 mod check;
 mod db;
 mod dialect;
+mod http;
 pub mod people;
 mod process;
 mod proxy;
@@ -20,8 +22,10 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::browser::Browser;
 pub use self::db::{Db, Scratch, User};
 pub use self::dialect::Dialect;
+pub use self::http::{Api, Reply};
 pub use self::process::Process;
 pub use self::proxy::{Moment, Proxy};
 pub use self::servers::{OwnServer, admin_url};

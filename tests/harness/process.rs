@@ -20,11 +20,19 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(dir: &Path, args: &[&str]) -> Self {
+        Self::spawn_program(Path::new(env!("CARGO_BIN_EXE_onefold")), dir, args)
+    }
+
+    pub fn spawn_program(program: &Path, dir: &Path, args: &[&str]) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_onefold"));
+        let mut command = Command::new(program);
         command.args(args).current_dir(dir).stdin(Stdio::null()).env_remove("RUST_LOG");
+        command.env("ONEFOLD_LISTEN", "127.0.0.1:0");
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Self { name: args.join(" "), child: RefCell::new(command.spawn().unwrap()), stdout, stderr }
+        let child = command
+            .spawn()
+            .unwrap_or_else(|cause| panic!("{}: {cause}. Use scripts/test", program.display()));
+        Self { name: args.join(" "), child: RefCell::new(child), stdout, stderr }
     }
 
     pub fn output(&self) -> String {

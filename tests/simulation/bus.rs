@@ -1,14 +1,16 @@
 //! The in-process bus, made to lose, repeat and reorder messages.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use onefold_bus::{Bus, Consumer, Delivery, InProcess, Publisher, Queue, Route};
+use onefold_bus::{Bus, Consumer, Delivery, InProcess, Incoming, Publisher, Queue, Route};
 use onefold_model::{Fault, Result};
 use onefold_proto::{ChangeBatch, Message};
-use onefold_runtime::crash_point;
+use onefold_runtime::{Retry, crash_point};
+use tokio::sync::mpsc::Sender;
 
 use super::faults::Faults;
 
@@ -55,6 +57,14 @@ impl Bus for Unreliable {
         let (inner, queue) = (self.bus.consumer(queue).await?, format!("{queue:?}"));
         let again = self.unacknowledged.lock().unwrap().get(&queue).cloned().unwrap_or_default();
         Ok(Box::new(Redelivering { bus: self.clone(), inner, queue, again }))
+    }
+
+    async fn call(&self, entity: &str, request: Bytes) -> Result<Option<Bytes>> {
+        self.bus.call(entity, request).await
+    }
+
+    async fn answer(&self, entity: &str, calls: &Sender<Incoming>, retry: &Retry) -> Result<Infallible> {
+        self.bus.answer(entity, calls, retry).await
     }
 
     fn is_shared(&self) -> bool {

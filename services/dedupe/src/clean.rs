@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use onefold_model::FieldType;
-use onefold_resolve::clean::Status;
 use serde::Serialize;
 
 use crate::input::CleaningArgs;
@@ -41,17 +40,11 @@ impl CleanArgs {
 
     pub fn run_to(self, out: &mut dyn Write) -> anyhow::Result<()> {
         let cleaned = self.cleaning.cleaner()?.clean(self.kind, &self.value);
-        let reason = match cleaned.status {
-            Status::Valid => None,
-            Status::Empty => Some("empty"),
-            Status::Filler => Some("a filler, which stands for no value"),
-            Status::Invalid(why) => Some(why),
-        };
         let answer = Answer {
             value: &cleaned.value,
             valid: cleaned.is_valid(),
             parts: cleaned.parts().collect(),
-            reason,
+            reason: cleaned.status.reason(),
         };
         Ok(writeln!(out, "{}", serde_json::to_string(&answer)?)?)
     }

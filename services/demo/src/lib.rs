@@ -13,6 +13,7 @@ mod services;
 pub mod summary;
 
 use std::fs;
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -42,6 +43,9 @@ pub struct DemoArgs {
     /// The same seed gives the same clients
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Where to serve the console. If that is taken, a free port is used
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8420", env = "ONEFOLD_LISTEN")]
+    listen: SocketAddr,
     /// The bank's database, such as mysql://root@localhost/bank [default: bank.db in DIR]
     #[arg(long, value_name = "URL")]
     bank: Option<String>,
@@ -100,7 +104,11 @@ impl DemoArgs {
 
         println!("\nRunning: onefold --config {} run", config.display());
         let started = Instant::now();
-        let waiter = services.start(&config)?;
+        let free = TcpListener::bind(self.listen).or_else(|_| TcpListener::bind((self.listen.ip(), 0)));
+        let address = free
+            .and_then(|port| port.local_addr())
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let waiter = services.start(&config, address)?;
         services
             .watch(async {
                 waiter.wait().await?;
@@ -109,6 +117,8 @@ impl DemoArgs {
                 if self.once {
                     return Ok(());
                 }
+                let token = waiter.token().await?;
+                println!("\nThe console, for a day: http://{address}/sign-in?token={token}");
                 applications::keep_writing(databases, generator, &truth, &waiter).await
             })
             .await

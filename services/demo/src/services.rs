@@ -1,6 +1,7 @@
 //! Runs `onefold run` and `onefold wait` as child processes.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -39,9 +40,15 @@ impl Services {
         Ok(Self { log, log_path, child: None })
     }
 
-    pub fn start(&mut self, config: &Path) -> Result<Waiter> {
+    pub fn start(&mut self, config: &Path, address: SocketAddr) -> Result<Waiter> {
         let mut command = onefold(config)?;
-        self.child = Some(command.arg("run").stdout(Stdio::null()).stderr(self.log.try_clone()?).spawn()?);
+        self.child = Some(
+            command
+                .args(["run", "--listen", &address.to_string()])
+                .stdout(Stdio::null())
+                .stderr(self.log.try_clone()?)
+                .spawn()?,
+        );
         Ok(Waiter { config: config.into() })
     }
 
@@ -70,6 +77,17 @@ impl Services {
 }
 
 impl Waiter {
+    pub async fn token(&self) -> Result<String> {
+        let create = ["token", "create", "--role", "admin", "--name", "demo", "--expires-in", "1d"];
+        let output = onefold(&self.config)?.args(create).output().await?;
+        ensure!(
+            output.status.success(),
+            "`onefold token` failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(String::from_utf8(output.stdout)?.trim().into())
+    }
+
     /// Returns once all that the sources have committed is consolidated and written back.
     pub async fn wait(&self) -> Result<()> {
         let status = onefold(&self.config)?.args(["wait", "--timeout", "30m"]).status().await?;

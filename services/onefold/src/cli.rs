@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use onefold_model::Config;
 
 use crate::logs::LogFormat;
 
@@ -44,6 +45,8 @@ pub enum Command {
         /// Rehearse: write nothing to any source
         #[arg(long)]
         no_write: bool,
+        #[command(flatten)]
+        address: Address,
     },
     /// Publish the changes of these sources, or of all
     Agent {
@@ -60,6 +63,11 @@ pub enum Command {
         #[arg(value_name = "SOURCE")]
         sources: Vec<String>,
     },
+    /// Serve the HTTP API and the console
+    Api(Address),
+    /// Create, list or revoke the API's tokens
+    #[command(subcommand)]
+    Token(crate::tokens::Action),
     /// Wait until all that the sources have committed is in the golden store and written back
     Wait {
         /// Give up, and exit 1, after this long
@@ -84,6 +92,8 @@ pub enum Command {
     Failed(crate::failed::Action),
     /// Remove a party's data from everything that Onefold stores
     Erase(crate::erase::Args),
+    #[command(flatten)]
+    Steward(crate::stewards::Command),
     /// Show why records are one, and where each golden value came from
     Explain {
         entity: String,
@@ -113,6 +123,19 @@ pub enum Command {
     Profile(onefold_dedupe::ProfileArgs),
     /// Find the duplicates in files, with no config or server
     Dedupe(onefold_dedupe::DedupeArgs),
+}
+
+#[derive(clap::Args)]
+pub struct Address {
+    /// Serve the API here, whatever the config says. Port 0 takes a free one
+    #[arg(long, value_name = "IP:PORT", env = "ONEFOLD_LISTEN")]
+    listen: Option<SocketAddr>,
+}
+
+impl Address {
+    pub fn applied_to(self, config: Config) -> Config {
+        Config { listen: self.listen.unwrap_or(config.listen), ..config }
+    }
 }
 
 /// A bare number is in seconds.

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use onefold_model::{Config, GoldenId};
 use onefold_operate::Erased;
-use onefold_store::Store;
+use onefold_store::{Act, Store};
 
 use crate::cli::duration;
 use crate::services::Services;
+use crate::stewards::actor;
 use crate::wait::within;
 
 /// How long a stand-in stays for the event to reach the broker.
@@ -45,6 +46,12 @@ pub async fn command(config: Config, args: Args) -> Result<()> {
         }?);
     }
     let work = async {
+        let mut session = store.connect().await?;
+        for &id in &ids {
+            if session.knows_id(&entity, id).await? {
+                session.record_act(&entity, &Act::now(actor(), "erase", &[id])).await?;
+            }
+        }
         let erased = within(&config, timeout, onefold_operate::erase(&store, &entity, &ids)).await?;
         await_event(&store, &entity).await.context("it is erased, but its event may not have been sent")?;
         Ok(erased)

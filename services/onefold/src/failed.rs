@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use onefold_model::{Config, Micros};
-use onefold_store::{ParkedItem, Store};
+use onefold_store::{Act, ParkedItem, Store};
 use serde_json::{Value, json};
 
 use crate::cli::duration;
 use crate::services::Services;
+use crate::stewards::actor;
 use crate::wait::within;
 
 #[derive(Subcommand)]
@@ -132,6 +133,7 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
         }
         Action::Replay { choice, timeout } => {
             let items = choice.among(items);
+            session.record_parked_act(config, Act::now(actor(), "replay", &[]), &items).await?;
             let work = within(config, timeout, onefold_operate::replay(config, &store, &items));
             let left = if items.is_empty() {
                 0
@@ -142,6 +144,7 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
         }
         Action::Discard(choice) => {
             let items = choice.among(items);
+            session.record_parked_act(config, Act::now(actor(), "discard", &[]), &items).await?;
             for item in &items {
                 session.discard(item).await?;
             }
@@ -151,7 +154,7 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
     Ok(())
 }
 
-fn time(at: Micros) -> String {
+pub fn time(at: Micros) -> String {
     format!("{:.0}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
 }
 

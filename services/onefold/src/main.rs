@@ -10,6 +10,8 @@ mod pages;
 mod profile;
 mod services;
 mod status;
+mod stewards;
+mod tokens;
 mod verify;
 mod wait;
 
@@ -44,15 +46,20 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<()> {
     let config = || Config::load(&cli.config);
-    let services = || config().map(|config| Services::new(config).monitored_on(cli.monitor));
+    let services = |config| Services::new(config).monitored_on(cli.monitor);
     match cli.command {
         Command::Demo(args) => block_on(args.run()),
         Command::Init(args) => block_on(args.run(&cli.config)),
         Command::Doctor(args) => block_on(args.run(&cli.config, onefold_agent::rehearse)),
-        Command::Run { once, no_write } => block_on(services()?.run_all(once, no_write)),
-        Command::Agent { sources } => block_on(services()?.run_agents(&sources)),
-        Command::Transformer { entities } => block_on(services()?.run_transformers(&entities)),
-        Command::Subscriber { sources } => block_on(services()?.run_subscribers(&sources)),
+        Command::Run { once, no_write, address } => {
+            block_on(services(address.applied_to(config()?)).run_all(once, no_write))
+        }
+        Command::Api(address) => block_on(services(address.applied_to(config()?)).run_api()),
+        Command::Token(action) => block_on(tokens::command(&config()?, action)),
+        Command::Steward(command) => block_on(stewards::command(&config()?, command)),
+        Command::Agent { sources } => block_on(services(config()?).run_agents(&sources)),
+        Command::Transformer { entities } => block_on(services(config()?).run_transformers(&entities)),
+        Command::Subscriber { sources } => block_on(services(config()?).run_subscribers(&sources)),
         Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),
         Command::Resync { sources } => block_on(wait::resync(&config()?, &sources)),
         Command::Detach { source } => block_on(detach::command(&config()?, &source)),

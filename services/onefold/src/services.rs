@@ -8,13 +8,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use onefold_api::WhenTaken;
 use onefold_bus::{Bus, InProcess, RabbitMq};
 use onefold_model::{Config, Fault, Source};
 use onefold_operate::monitor::Monitor;
 use onefold_runtime::{Retry, unless_away};
 use onefold_store::{Role, Store};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{Instrument, error_span};
@@ -88,7 +88,12 @@ impl Services {
             }
             onefold_operate::wait::until_quiet(&self.config, &self.store).await
         };
+        let mut api = Tasks::new();
+        if !once {
+            self.api(&mut api, |_| true, WhenTaken::Wait);
+        }
         tokio::select! {
+            Err(fault) = first_failure(api) => Err(fault.into()),
             outcome = self.until_signal(self.all(), |_| true) => match outcome {
                 Ok(()) if once => bail!("stopped before it had caught up"),
                 outcome => outcome,
@@ -194,6 +199,12 @@ impl Services {
         .await
     }
 
+    pub async fn run_api(self) -> Result<()> {
+        let mut tasks = self.alone("api")?;
+        self.api(&mut tasks, |_| false, WhenTaken::Fail);
+        self.until_signal(first_failure(tasks), |_| false).await
+    }
+
     fn alone(&self, service: &str) -> Result<Tasks> {
         if !self.bus.is_shared() {
             bail!(
@@ -202,6 +213,12 @@ impl Services {
             );
         }
         Ok(Tasks::new())
+    }
+
+    fn api(&self, tasks: &mut Tasks, is_own: impl Fn(Role) -> bool, when_taken: WhenTaken) {
+        let (config, store, bus) = (self.config.clone(), self.store.clone(), self.bus.clone());
+        let run = onefold_api::run(config, store, bus, self.monitor(is_own), when_taken);
+        tasks.spawn(run.instrument(error_span!("api")));
     }
 
     fn agent(&self, tasks: &mut Tasks, source: &Source) {
@@ -223,14 +240,9 @@ impl Services {
         }
     }
 
-    async fn monitor(&self, is_own: impl Fn(Role) -> bool) -> Result<Infallible> {
-        let Some(address) = self.monitor else { return std::future::pending().await };
-        let taken = || format!("cannot listen on {address}. Give --monitor another address");
-        let listener = TcpListener::bind(address).await.with_context(taken)?;
-        tracing::info!("serving /healthz, /readyz and /metrics on {}", listener.local_addr()?);
+    fn monitor(&self, is_own: impl Fn(Role) -> bool) -> Monitor {
         let roles = self.roles().into_iter().filter(|&role| is_own(role)).map(|role| role.to_string());
-        let monitor = Monitor::new(self.config.clone(), self.store.clone(), roles.collect());
-        match monitor.serve(listener).await {}
+        Monitor::new(self.config.clone(), self.store.clone(), roles.collect())
     }
 
     async fn until_signal(
@@ -245,10 +257,14 @@ impl Services {
             unless_away(self.bus.publisher(&[]).await)?;
             std::future::pending::<Result<Infallible, Fault>>().await
         };
+        let probes = async {
+            let Some(address) = self.monitor else { return std::future::pending().await };
+            onefold_api::probes::run(address, self.monitor(is_own)).await
+        };
         tokio::select! {
             Err(fault) = services => return Err(fault.into()),
             Err(fault) = broker => return Err(fault.into()),
-            Err(error) = self.monitor(is_own) => return Err(error),
+            Err(fault) = probes => return Err(fault.into()),
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

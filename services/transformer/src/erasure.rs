@@ -21,6 +21,8 @@ const MARKS_AT_ONCE: usize = 50;
 #[derive(Default)]
 pub struct Erasure {
     ids: Vec<GoldenId>,
+    /// The stewards' decisions on them.
+    decisions: Vec<i64>,
     /// Each row's source and key, and its party.
     rows: Vec<(String, String, GoldenId)>,
 }
@@ -33,6 +35,7 @@ impl Erasure {
             if erasure.ids.contains(&party.id) {
                 continue;
             }
+            erasure.decisions.extend(memory.resolver.forget_rulings(&party.records, &party.ids));
             for &record in &party.records {
                 let view = memory.resolver.record(record);
                 let (source, key) = (view.source(), view.key().to_owned());
@@ -53,6 +56,8 @@ impl Erasure {
         let entity = &memory.settings.entity.name.clone();
         let (ghosts, marks) = block_in_place(|| memory.resolver.forget(&self.ids));
         session.erase(entity, &self.ids, &ghosts, at).await?;
+        session.redact_acts(entity, &self.ids, &self.decisions).await?;
+        session.end_calls(entity).await?;
         for (source, key, id) in &self.rows {
             memory.suppressed.insert(source, key);
             session.suppress(entity, source, key, *id).await?;

@@ -216,7 +216,7 @@ impl Staged {
     }
 
     /// `None` for an erased party's row.
-    fn put(
+    pub fn put(
         &mut self,
         memory: &mut Memory,
         source: usize,
@@ -240,7 +240,7 @@ impl Staged {
         self.lifted.extend(digests.into_iter().inspect(|digest| memory.suppressed.remove(digest)));
     }
 
-    fn remove(&mut self, memory: &mut Memory, source: usize, key: &str) {
+    pub fn remove(&mut self, memory: &mut Memory, source: usize, key: &str) {
         let digest = memory.suppressed.find(&memory.sources[source], key);
         self.lift(memory, digest);
         if let Some(record) = memory.resolver.find(source, key) {

@@ -7,10 +7,12 @@
 mod audit;
 mod columns;
 mod dead_letters;
+mod desk;
 mod erasure;
 mod foreign_ids;
 mod inspect;
 mod intake;
+mod json_events;
 mod memory;
 mod messages;
 mod persist;
@@ -29,13 +31,13 @@ use erasure::Erasure;
 pub use inspect::{Preview, Regrouping, explain, preview};
 use intake::{Intake, Staged};
 use memory::Memory;
-use onefold_bus::{Bus, Delivery, Queue};
+use onefold_bus::{Bus, Delivery, Incoming, Queue};
 use onefold_model::{Config, Fault, GoldenId, Result};
 use onefold_runtime::Retry;
 use onefold_runtime::metrics::{COMMIT_SECONDS, COMMITS, ROWS_STORED};
 use onefold_store::{Lease, Order, ParkedItem, Role, Session, Store};
 use settings::Settings;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -77,7 +79,9 @@ async fn serve(
             helpers.spawn(dead_letters::run(settings.clone(), lease.clone(), bus.clone()).in_current_span());
         }
         helpers.spawn(retention::run(settings.clone(), lease.clone()).in_current_span());
-        transformer.run(session, bus.as_ref(), retry).await?;
+        let (caller, calls) = mpsc::channel(desk::WAITING);
+        helpers.spawn(desk::listen(settings.entity.name.clone(), bus.clone(), caller).in_current_span());
+        transformer.run(session, bus.as_ref(), calls, retry).await?;
     }
 }
 
@@ -99,6 +103,7 @@ struct Work {
     erased: Vec<GoldenId>,
     /// The requests that it meets.
     requests: Vec<i64>,
+    accepted: Vec<desk::Accepted>,
 }
 
 impl Transformer {
@@ -121,9 +126,16 @@ impl Transformer {
     }
 
     /// Returns when it must be loaded anew. Orders are carried out even while the broker is away.
-    async fn run(&mut self, mut session: Session, bus: &dyn Bus, retry: &Retry) -> Result<()> {
+    async fn run(
+        &mut self,
+        mut session: Session,
+        bus: &dyn Bus,
+        mut calls: mpsc::Receiver<Incoming>,
+        retry: &Retry,
+    ) -> Result<()> {
         let entity = self.memory.settings.entity.name.clone();
         let (queue, mut subscription, mut next_check) = (Queue::changes(&entity), None, Instant::now());
+        let mut called = Vec::new();
         loop {
             if next_check <= Instant::now() {
                 let was_patient = next_check - CHECK_EVERY < self.last_heard + FIRST_LOAD_PATIENCE;
@@ -145,19 +157,26 @@ impl Transformer {
                         session = self.commit(session, work).await?;
                     }
                 }
+                session = self.attend_stored(session).await?;
             }
             let outcome = match &mut subscription {
                 None => bus.consumer(&queue).await.map(|consumer| {
                     subscription = Some(consumer);
                     retry.succeeded();
                 }),
-                Some(consumer) => match tokio::time::timeout_at(next_check, consumer.receive()).await {
-                    Ok(Ok(deliveries)) => {
-                        session = self.commit(session, Work { deliveries, ..Work::default() }).await?;
-                        consumer.acknowledge().await
+                Some(consumer) => tokio::select! {
+                    received = consumer.receive() => match received {
+                        Ok(deliveries) => {
+                            session = self.commit(session, Work { deliveries, ..Work::default() }).await?;
+                            consumer.acknowledge().await
+                        }
+                        Err(fault) => Err(fault),
+                    },
+                    1.. = calls.recv_many(&mut called, desk::WAITING) => {
+                        session = self.attend(session, std::mem::take(&mut called)).await?;
+                        Ok(())
                     }
-                    Ok(Err(fault)) => Err(fault),
-                    Err(_) => Ok(()),
+                    () = tokio::time::sleep_until(next_check) => Ok(()),
                 },
             };
             if let Err(fault) = outcome {
@@ -191,18 +210,22 @@ impl Transformer {
     }
 
     async fn commit(&mut self, mut session: Session, work: Work) -> Result<Session> {
-        let (Work { deliveries, staged, replayed, erased, requests }, start) = (work, Instant::now());
+        let (Work { deliveries, staged, replayed, erased, requests, mut accepted }, start) =
+            (work, Instant::now());
         let entity = self.memory.settings.entity.name.clone();
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
         let mut intake = Intake::new(before.clone(), staged);
         let deliveries = intake.take_pushed(&mut self.memory, &mut session, deliveries).await?;
         let erasure = Erasure::stage(&erased, &mut self.memory, &mut intake);
+        for change in &mut accepted {
+            change.stage(&mut self.memory, &mut session, &mut intake).await?;
+        }
         let at = self.memory.next_commit_time();
         let first = session.delta(&self.memory.settings.columns.layout, at);
 
         // Rows are written by a task of their own while the next are encoded.
-        let (sender, mut deltas) = tokio::sync::mpsc::channel(2);
+        let (sender, mut deltas) = mpsc::channel(2);
         let mut writer = JoinSet::new();
         writer.spawn(async move {
             while let Some(delta) = deltas.recv().await {
@@ -221,6 +244,10 @@ impl Transformer {
 
         session.lift(&intake.staged.lifted).await?;
         let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
+        desk::stored::save(&mut self.memory, &mut session).await?;
+        for change in &mut accepted {
+            change.settle(&self.memory, &mut session).await?;
+        }
         if has_new_model || has_forgotten {
             session.save_entity_state(&entity, &self.memory.state()?).await?;
         }
@@ -248,6 +275,7 @@ impl Transformer {
             .taken
             .iter()
             .for_each(|(&source, &rows)| ROWS_STORED.add(&self.memory.sources[source], rows as f64));
+        accepted.into_iter().for_each(desk::Accepted::reply);
         Ok(session)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use onefold_model::{Fault, GoldenId, Micros, Result};
+use onefold_model::{API_SOURCE, Fault, GoldenId, Micros, Result};
 use onefold_resolve::{Ghost, Link, Resolver, Retired, Source};
 use onefold_runtime::now;
 use onefold_store::{EntityState, Lease, Session, StoredLink, Suppressed, Version};
@@ -18,7 +18,7 @@ use crate::settings::{Settings, arrange};
 pub struct Memory {
     pub settings: Arc<Settings>,
     pub resolver: Resolver,
-    /// The config's sources, then those that only the store still knows. Their records stay.
+    /// The config's sources, the API's, then those that only the store still knows. Their records stay.
     pub sources: Vec<String>,
     pub versions: HashMap<GoldenId, Version>,
     pub goldens: i64,
@@ -76,6 +76,7 @@ impl Memory {
             .iter()
             .map(|source| Source { name: source.name.clone(), region: source.region })
             .collect();
+        sources.push(Source { name: API_SOURCE.to_owned(), region: settings.entity.region });
         for (name, progress) in session.progress(entity).await? {
             if sources.iter().all(|source| source.name != name) {
                 if progress.records > 0 {
@@ -126,6 +127,7 @@ impl Memory {
             }
         });
         records.await?;
+        crate::desk::stored::restore(self, session).await?;
         let refielded = if only.is_none() { self.restore_ids(session, stored).await? } else { None };
         let (settings, resolver) = (&self.settings, &mut self.resolver);
         let is_current = stored.settings == settings.hash;
@@ -165,6 +167,10 @@ impl Memory {
         });
         ids.await?;
         Ok(refielded)
+    }
+
+    pub fn api_source(&self) -> usize {
+        self.settings.sources.len()
     }
 
     /// Later than the last one, whatever the clock does.

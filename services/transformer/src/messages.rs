@@ -52,7 +52,9 @@ impl<'a> Messages<'a> {
             let bytes: usize = values.iter().map(|value| 2 + value.len()).sum();
             let too_large = bytes > RECORD_BYTES;
             let (values, bytes) = if too_large { (Vec::new(), 0) } else { (values, bytes) };
-            self.event_bytes += OVERHEAD + bytes;
+            // JSON repeats the names in every record.
+            let names = self.settings.field_names.iter().take_while(|_| self.settings.json_events);
+            self.event_bytes += OVERHEAD + bytes + names.map(String::len).sum::<usize>();
             self.events.records.push(GoldenRecord { id, version, values, too_large });
         }
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 use onefold_model::{GoldenId, content_hash};
 use onefold_resolve::{Ghost, Link, Outcome, RecordId, Resolver, Retired};
-use onefold_store::{Delta, StoredGhost, StoredLink, StoredRecord, Version};
+use onefold_store::{Delta, FeedChange, StoredGhost, StoredLink, StoredRecord, Version};
 use tokio::sync::mpsc;
 
 use crate::intake::Staged;
@@ -50,14 +50,15 @@ pub fn changes(
         let outcome = resolve(resolver, trains);
         out.ghosts(&outcome.ghosts_dropped, &outcome.ghosts_added);
         match outdated {
-            Some(_) => out.goldens(resolver, resolver.golden_ids()),
-            None => out.goldens(resolver, outcome.touched.iter().copied()),
+            Some(_) => out.goldens(resolver, resolver.golden_ids(), &outcome.regrouped),
+            None => out.goldens(resolver, outcome.touched.iter().copied(), &outcome.regrouped),
         }
         out.links(resolver, staged, &outcome.relinked, had_links);
         out.retirements(&outcome.retired);
         out.unfounded(resolver, &staged.doubtful);
         outcome.parted.iter().for_each(|&(from, to)| out.delta.add_parting(from, to));
         out.messages.erasure(&staged.erased);
+        staged.erased.iter().for_each(|&erased| out.delta.announce(FeedChange::Erased { erased }));
     }
     out.messages.close(&mut out.delta, true);
     out.send();
@@ -167,12 +168,15 @@ impl Output<'_> {
         }
     }
 
-    fn goldens(&mut self, resolver: &Resolver, ids: impl Iterator<Item = GoldenId>) {
+    fn goldens(&mut self, resolver: &Resolver, ids: impl Iterator<Item = GoldenId>, regrouped: &[GoldenId]) {
         let (columns, mut cells) = (&self.settings.columns, Vec::new());
         for id in ids {
             let Some(golden) = resolver.golden(id) else { continue };
             let digest = columns.fill(&golden, &mut cells);
             let version = self.versions.entry(id).or_insert(Version { number: 0, digest: None });
+            if version.digest != Some(digest) || regrouped.binary_search(&id).is_ok() {
+                self.delta.announce(FeedChange::Touched(id));
+            }
             match version.digest.replace(digest) {
                 Some(earlier) if earlier == digest => continue,
                 Some(_) => self.delta.remove_golden(id),
@@ -233,6 +237,7 @@ impl Output<'_> {
                 self.delta.remove_retired(id);
             }
             self.delta.add_retired(id, into, version.number);
+            self.delta.announce(FeedChange::Retired(id, into));
             self.messages.retirement(id, into);
             self.pause();
         }

@@ -9,6 +9,7 @@ use onefold_runtime::Retry;
 use onefold_store::Lease;
 use tokio::sync::Notify;
 
+use crate::json_events;
 use crate::settings::Settings;
 
 pub async fn run(
@@ -48,6 +49,11 @@ async fn relay(
                 .source
                 .as_ref()
                 .map_or_else(|| Route::events(entity), |source| Route::backrefs(entity, source));
+            if settings.json_events && envelope.source.is_none() {
+                publisher
+                    .send(&Route::json_events(entity), json_events::encode(&envelope.body)?.into())
+                    .await?;
+            }
             publisher.send(&route, envelope.body).await?;
             events.extend(envelope.source.is_none().then_some(envelope.sequence));
             last = envelope.sequence;

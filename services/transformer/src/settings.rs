@@ -18,6 +18,7 @@ pub struct Settings {
     pub hash: i64,
     /// False where no application could hear them.
     pub sends_events: bool,
+    pub json_events: bool,
     pub retention: Retention,
 }
 
@@ -42,6 +43,7 @@ impl Settings {
             sources,
             dictionaries,
             sends_events,
+            json_events: config.json_events,
             retention: config.retention,
         })
     }

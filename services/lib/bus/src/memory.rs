@@ -1,19 +1,23 @@
 //! The in-process bus. It needs no disk, since positions and the outbox live in the store.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_model::Result;
+use onefold_runtime::Retry;
 use tokio::sync::mpsc;
 
 use crate::route::CHANGES;
-use crate::{Bus, Consumer, Delivery, PREFETCH, Publisher, Queue, Route};
+use crate::{Bus, Consumer, Delivery, Incoming, PREFETCH, Publisher, Queue, Route};
 
 #[derive(Clone, Default)]
 pub struct InProcess {
     channels: Arc<Mutex<HashMap<String, Channel>>>,
+    /// By entity.
+    listeners: Arc<Mutex<HashMap<String, mpsc::Sender<Incoming>>>>,
 }
 
 #[derive(Clone)]
@@ -41,6 +45,17 @@ impl Bus for InProcess {
 
     async fn consumer(&self, queue: &Queue) -> Result<Box<dyn Consumer>> {
         Ok(Box::new(self.channel(queue)))
+    }
+
+    async fn call(&self, entity: &str, request: Bytes) -> Result<Option<Bytes>> {
+        let listener = self.listeners.lock().unwrap_or_else(PoisonError::into_inner).get(entity).cloned();
+        let Some(calls) = listener.filter(|calls| !calls.is_closed()) else { return Ok(None) };
+        Incoming::hand_over(&calls, request).await.map(Some).map_err(|_| Incoming::dropped())
+    }
+
+    async fn answer(&self, entity: &str, calls: &mpsc::Sender<Incoming>, _: &Retry) -> Result<Infallible> {
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(entity.into(), calls.clone());
+        std::future::pending().await
     }
 
     fn is_shared(&self) -> bool {

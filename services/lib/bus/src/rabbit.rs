@@ -4,7 +4,9 @@
 //! disk blocks the connections that publish, and the others must go on draining it.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -16,10 +18,12 @@ use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, PublisherConfirm};
 use onefold_model::{Fault, FaultKind, Result, SecretUrl};
-use onefold_runtime::{now, while_blocked};
+use onefold_runtime::{Retry, now, while_blocked};
+use tokio::sync::{Mutex, mpsc};
 
+use crate::calls::{self, Caller};
 use crate::route::{DEAD, EXCHANGES};
-use crate::{Bus, Consumer, Delivery, PREFETCH, Publisher, Queue, Route};
+use crate::{Bus, Consumer, Delivery, Incoming, PREFETCH, Publisher, Queue, Route};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const UNCONFIRMED: usize = 16;
@@ -31,12 +35,13 @@ pub struct RabbitMq {
     nodes: Vec<SecretUrl>,
     /// The node that answered last. It is tried first, so that a silent one is waited for only once.
     preferred: AtomicUsize,
+    caller: Mutex<Option<Arc<Caller>>>,
 }
 
 impl RabbitMq {
     /// Connects to the first of a cluster's nodes that answers.
     pub fn new(nodes: Vec<SecretUrl>) -> Self {
-        Self { nodes, preferred: AtomicUsize::new(0) }
+        Self { nodes, caller: Mutex::default(), preferred: AtomicUsize::new(0) }
     }
 
     async fn open(&self, queues: &[&Queue]) -> Result<Link> {
@@ -58,11 +63,11 @@ impl RabbitMq {
     }
 }
 
-struct Link {
+pub(crate) struct Link {
     /// Closes when it is dropped.
     connection: Connection,
-    channel: Channel,
-    place: String,
+    pub channel: Channel,
+    pub place: String,
 }
 
 impl Link {
@@ -73,7 +78,7 @@ impl Link {
         Ok(Self { connection, channel, place: place.to_owned() })
     }
 
-    fn fault(&self, error: lapin::Error) -> Fault {
+    pub fn fault(&self, error: lapin::Error) -> Fault {
         Fault::outage(error).at(&self.place)
     }
 
@@ -177,6 +182,23 @@ impl Bus for RabbitMq {
         Ok(Box::new(RabbitConsumer { link, deliveries, last_tag: None }))
     }
 
+    async fn call(&self, entity: &str, request: Bytes) -> Result<Option<Bytes>> {
+        let caller = match &mut *self.caller.lock().await {
+            Some(caller) if caller.is_connected() => caller.clone(),
+            held => held.insert(Arc::new(Caller::new(self.open(&[]).await?).await?)).clone(),
+        };
+        caller.call(entity, &request).await
+    }
+
+    async fn answer(
+        &self,
+        entity: &str,
+        calls: &mpsc::Sender<Incoming>,
+        retry: &Retry,
+    ) -> Result<Infallible> {
+        calls::answer(self.open(&[]).await?, entity, calls, retry).await
+    }
+
     fn is_shared(&self) -> bool {
         true
     }
@@ -208,7 +230,7 @@ impl Publisher for RabbitPublisher {
         let options = BasicPublishOptions { mandatory: route.queue.is_some(), ..Default::default() };
         let properties = BasicProperties::default()
             .with_delivery_mode(PERSISTENT)
-            .with_content_type("application/x-protobuf".into());
+            .with_content_type(route.content_type().into());
         let (exchange, key) = (route.exchange.into(), route.key.as_str().into());
         let sent = self.link.channel.basic_publish(exchange, key, options, &body, properties);
         self.unconfirmed.push_back(self.link.publishing(sent).await?);

@@ -23,6 +23,15 @@ impl Route {
         Self { exchange: GOLDEN, key: format!("{entity}.events"), queue: None }
     }
 
+    pub fn json_events(entity: &str) -> Self {
+        Self { key: format!("{entity}.events.json"), ..Self::events(entity) }
+    }
+
+    pub(crate) fn content_type(&self) -> &'static str {
+        let is_json = self.queue.is_none() && self.key.ends_with(".json");
+        if is_json { "application/json" } else { "application/x-protobuf" }
+    }
+
     pub fn backrefs(entity: &str, source: &str) -> Self {
         let queue = Queue::backrefs(entity, source);
         Self { exchange: GOLDEN, key: queue.binding.clone(), queue: Some(queue) }

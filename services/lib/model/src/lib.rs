@@ -25,6 +25,9 @@ pub use names::UnknownName;
 pub use source::{Capture, ColumnRef, Input, Join, Mapping, Origin, Source, Table, TableSource, ValueMap};
 pub use tls::{Tls, TlsMode, read_pem};
 
+/// The source of the records that are made through the API.
+pub const API_SOURCE: &str = "api";
+
 /// Names one party for good. Counts up from 1 within an entity type.
 pub type GoldenId = i64;
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use onefold_model::{Config, Micros, Result, Source};
 use onefold_runtime::now;
-use onefold_store::{Backlog, Progress, Report, Role, Store};
+use onefold_store::{Backlog, Progress, Report, Role, Session, Store};
 use serde::Serialize;
 
 /// Less lag than this is ordinary.
@@ -54,19 +54,22 @@ fn age(since: Option<Micros>) -> f64 {
 }
 
 pub async fn gather(config: &Config, store: &Store) -> Result<Status> {
-    let mut session = store.connect().await?;
+    read(config, store, &mut store.connect().await?).await
+}
+
+pub async fn read(config: &Config, store: &Store, session: &mut Session) -> Result<Status> {
     let mut status = Status::default();
     let mut parked = session.parked_counts().await?;
     for entity in config.entities.iter().map(|entity| &entity.name) {
         let (mut progress, backlogs) = (session.progress(entity).await?, session.backlogs(entity).await?);
-        let transformer = store.report(&mut session, Role::Transformer(entity)).await?;
+        let transformer = store.report(session, Role::Transformer(entity)).await?;
         for source in config.sources_of(entity) {
             let name = &source.name;
-            let agent = store.report(&mut session, Role::Agent(name)).await?;
+            let agent = store.report(session, Role::Agent(name)).await?;
             let mut waiting_for = Vec::from_iter(status.obstacle(Role::Agent(name), agent.as_ref()));
             waiting_for.extend(status.obstacle(Role::Transformer(entity), transformer.as_ref()));
             if source.takes_backrefs() {
-                let subscriber = store.report(&mut session, Role::Subscriber(name)).await?;
+                let subscriber = store.report(session, Role::Subscriber(name)).await?;
                 waiting_for.extend(status.obstacle(Role::Subscriber(name), subscriber.as_ref()));
             }
             waiting_for.dedup();

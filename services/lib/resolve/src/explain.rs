@@ -12,6 +12,7 @@ use crate::model::weight::{Weight, bits, probability};
 use crate::model::{ABSENT, kin_of};
 use crate::profile::{self, Profile};
 use crate::resolver::Resolver;
+use crate::rulings::Verdict;
 use crate::storage::{RecordId, ValueView};
 
 /// A member is explained by its best link to one of this many members, however large the cluster.
@@ -57,6 +58,9 @@ pub struct RecordName {
 pub struct ExplainedLink {
     pub a: RecordName,
     pub b: RecordName,
+    /// The steward's decision that binds the two, whatever the evidence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<i64>,
     #[serde(flatten)]
     pub evidence: Evidence,
 }
@@ -67,8 +71,12 @@ pub struct ExplainedValue {
     pub value: String,
     #[serde(flatten)]
     pub origin: RecordName,
-    /// A survivorship rule, or what supplied the value: "national_id" or "postcode_reference".
+    /// A survivorship rule, or what supplied the value: "national_id", "postcode_reference", "steward"
+    /// or "edit".
     pub rule: &'static str,
+    /// The decision that gave it. `origin` is then only the record that the decision stays with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<i64>,
 }
 
 fn evidence(corpus: &Corpus, a: Profile, b: Profile) -> Evidence {
@@ -137,6 +145,7 @@ impl Resolver {
         let link = |(a, b)| ExplainedLink {
             a: self.name(a),
             b: self.name(b),
+            decision: self.ruling_between(Verdict::Same, &[a], &[b]),
             evidence: evidence(&self.corpus, self.corpus.profile(a), self.corpus.profile(b)),
         };
         let value = |field: usize| {
@@ -145,6 +154,7 @@ impl Resolver {
                 value: golden.value(field)?.text().to_owned(),
                 origin: self.name(golden.origin(field)?),
                 rule: self.survivorship.rule(&golden, field),
+                decision: golden.ruling(field),
             })
         };
         let links = strongest_tree(&self.corpus, &members).into_iter().map(link).collect();
@@ -232,10 +242,14 @@ impl fmt::Display for Explanation {
         if !self.links.is_empty() {
             writeln!(f, "\nLinks")?;
         }
-        self.links.iter().try_for_each(|link| write!(f, "  {} = {}: {}", link.a, link.b, link.evidence))?;
+        for ExplainedLink { a, b, decision, evidence } in &self.links {
+            let decided = decision.map(|number| format!("merged by decision {number}; ")).unwrap_or_default();
+            write!(f, "  {a} = {b}: {decided}{evidence}")?;
+        }
         writeln!(f, "\nValues")?;
         let width = self.values.iter().map(|value| value.field.len()).max().unwrap_or(0);
-        self.values.iter().try_for_each(|ExplainedValue { field, value, origin, rule }| {
+        self.values.iter().try_for_each(|ExplainedValue { field, value, origin, rule, decision }| {
+            let origin = decision.map_or_else(|| origin.to_string(), |number| format!("decision {number}"));
             writeln!(f, "  {field:width$}  {value}  (from {origin}, by {rule})")
         })
     }

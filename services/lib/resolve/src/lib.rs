@@ -3,7 +3,7 @@
 //! A record's values are cleaned (`clean`) and folded into a `profile`. The `block` index names the pairs
 //! worth comparing, `compare` gives their levels of agreement, and the `model` weighs those. From a change,
 //! `search` follows links to whole components, `cluster` divides them, `identity` gives the ids, and
-//! `survive` picks the golden values.
+//! `survive` picks the golden values. Stewards' `rulings` outrank both the clusters and the values.
 
 mod block;
 pub mod clean;
@@ -19,10 +19,12 @@ mod parallel;
 mod profile;
 mod resolver;
 mod review;
+mod rulings;
 mod schema;
 mod search;
 mod staging;
 mod storage;
+mod survey;
 mod survive;
 #[cfg(test)]
 mod tests;
@@ -35,5 +37,7 @@ pub use identity::{Ghost, Link, Retired};
 pub use model::Model;
 pub use resolver::{Outcome, RecordView, Resolver, Source};
 pub use review::Doubt;
+pub use rulings::{Anchor, Ruling, RulingChanges, Verdict};
 pub use storage::{RecordId, ValueView};
+pub use survey::{SourceSurvey, Trial, WeightSurvey};
 pub use survive::Golden;

@@ -13,6 +13,7 @@ use crate::identity::{Ghost, Ghosts, Link, Links, Relinking, Retired};
 use crate::model::Model;
 use crate::model::weight::{BIT, Weight, from_probability};
 use crate::review::{Doubt, Doubts};
+use crate::rulings::Rulings;
 use crate::schema::Schema;
 use crate::search::Search;
 use crate::staging::{Edits, Staged};
@@ -38,6 +39,8 @@ pub struct Outcome {
     pub relinked: Vec<RecordId>,
     /// Live ids whose members or values may have changed, new and revived ones too. Ascending.
     pub touched: Vec<GoldenId>,
+    /// Those of them whose members have changed. Ascending.
+    pub regrouped: Vec<GoldenId>,
     /// Ids just retired, and retired ids that now lead elsewhere.
     pub retired: Vec<Retired>,
     /// The id that a record has left and the one that it has joined, unless the two have merged.
@@ -57,6 +60,7 @@ pub struct Resolver {
     pub(crate) links: Links,
     pub(crate) survivorship: Survivorship,
     pub(crate) ghosts: Ghosts,
+    pub(crate) rulings: Rulings,
     /// Unknown after a restore, until first asked for.
     doubts: OnceLock<Doubts>,
     search: Search,
@@ -118,6 +122,7 @@ impl Resolver {
             entity: entity.clone(),
             sources: sources.to_vec(),
             survivorship: Survivorship::new(entity, sources, &schema),
+            rulings: Rulings::new(&schema),
             ghosts: Ghosts::new(&schema),
             corpus: Corpus::new(schema, records),
             links: Links::default(),
@@ -182,14 +187,21 @@ impl Resolver {
         removed.retain(|&record| self.corpus.records.state(record) == State::Removed);
         removed.sort_unstable();
         removed.dedup();
+        let (merge, review, floor) = self.thresholds();
+        self.rulings.carry(&mut self.corpus, (&self.links, &self.edits), &seeds, merge);
+        let ruled = self.rulings.take_stirred();
+        seeds.extend(&ruled);
         if self.new_model {
             seeds = self.records().collect();
             seeds.extend(&removed);
             self.doubts = OnceLock::from(Doubts::default());
         }
-        let (merge, review, floor) = self.thresholds();
         let mut hood = self.search.around(&self.corpus, &self.links, seeds, floor);
-        let leaders = cluster(&self.corpus, &mut hood, merge);
+        while let bound @ [_, ..] = &self.rulings.bound_to(&hood.records)[..] {
+            hood = self.search.around(&self.corpus, &self.links, [&hood.records[..], bound].concat(), floor);
+        }
+        let mut leaders = cluster(&self.corpus, &mut hood, merge);
+        self.rulings.constrain(&hood, &mut leaders, merge);
         let relinking = Relinking {
             corpus: &mut self.corpus,
             links: &mut self.links,
@@ -198,7 +210,12 @@ impl Resolver {
             threshold: merge,
             touch_all: std::mem::take(&mut self.new_model),
         };
-        let outcome = relinking.run(&hood.records, &leaders);
+        let mut outcome = relinking.run(&hood.records, &leaders);
+        if !ruled.is_empty() {
+            outcome.touched.extend(ruled.iter().filter_map(|&record| self.links.id(record)));
+            outcome.touched.sort_unstable();
+            outcome.touched.dedup();
+        }
         if let Some(doubts) = self.doubts.get_mut() {
             doubts.forget(&removed);
             doubts.renew(&hood, &self.links, review);
@@ -268,9 +285,11 @@ impl Resolver {
 
     /// `None` for an id that is not live.
     pub fn golden(&self, id: GoldenId) -> Option<Golden<'_>> {
-        self.links
-            .is_live(id)
-            .then(|| self.survivorship.golden(&self.corpus, self.links.members(id).collect()))
+        self.links.is_live(id).then(|| {
+            let mut golden = self.survivorship.golden(&self.corpus, self.links.members(id).collect());
+            self.rulings.overrule(&self.corpus, &self.survivorship, &mut golden);
+            golden
+        })
     }
 
     /// Ascending.
@@ -283,6 +302,11 @@ impl Resolver {
     /// The live id that a merged one leads to.
     pub fn redirect(&self, id: GoldenId) -> Option<GoldenId> {
         self.links.redirect(id)
+    }
+
+    /// The records that have a live id, in no particular order.
+    pub fn members(&self, id: GoldenId) -> impl Iterator<Item = RecordId> {
+        self.links.members(id)
     }
 
     pub fn next_id(&self) -> GoldenId {
@@ -302,7 +326,15 @@ impl Resolver {
             doubts.renew(&hood, &self.links, review);
             doubts
         };
-        self.doubts.get_or_init(find_all).list(&self.corpus.records)
+        let (mut doubts, apart) = (
+            self.doubts.get_or_init(find_all).list(&self.corpus.records),
+            self.rulings.apart_ids(&self.links),
+        );
+        doubts.retain(|doubt| {
+            let ids = self.links.id(doubt.a).zip(self.links.id(doubt.b));
+            ids.is_some_and(|(a, b)| !apart.contains(&(a.min(b), a.max(b))))
+        });
+        doubts
     }
 
     /// Learns a model from the live records, staged ones included, and does not install it.
@@ -365,6 +397,7 @@ impl Resolver {
         unlinked.into_iter().for_each(|record| self.staged.insert(record));
         self.corpus.refresh(&linked);
         self.ghosts.index(&mut self.corpus);
+        self.rulings.index(&mut self.corpus);
         if !linked.is_empty() {
             self.corpus.widen(self.corpus.breadth());
             self.doubts = OnceLock::new();

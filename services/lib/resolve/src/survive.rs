@@ -2,13 +2,14 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use onefold_model::{Entity, FieldType, Rule};
+use onefold_model::{Entity, FieldType, Micros, Rule};
 use smallvec::{SmallVec, smallvec};
 
 use crate::clean::{Cleaned, fold};
 use crate::corpus::Corpus;
 use crate::parallel::AHEAD;
 use crate::resolver::Source;
+use crate::rulings::Verdict;
 use crate::schema::{Schema, gather_fields, is_address};
 use crate::storage::{RecordId, ValueView};
 
@@ -21,9 +22,11 @@ pub struct Golden<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Supplier {
+pub(crate) enum Supplier {
     NationalId,
     Reference,
+    /// With the ruling's number.
+    Ruling(i64, Verdict),
 }
 
 impl<'a> Golden<'a> {
@@ -39,6 +42,20 @@ impl<'a> Golden<'a> {
 
     pub fn origin(&self, field: usize) -> Option<RecordId> {
         self.values[field].map(|(_, origin)| origin)
+    }
+
+    /// The number of the ruling that gave the field its value, or emptied it.
+    pub fn ruling(&self, field: usize) -> Option<i64> {
+        match self.supplied.iter().find(|supplied| supplied.0 == field)?.1 {
+            Supplier::Ruling(number, _) => Some(number),
+            Supplier::NationalId | Supplier::Reference => None,
+        }
+    }
+
+    pub(crate) fn supply(&mut self, field: usize, value: Option<(ValueView<'a>, RecordId)>, by: Supplier) {
+        self.values[field] = value;
+        self.supplied.retain(|supplied| supplied.0 != field);
+        self.supplied.push((field, by));
     }
 }
 
@@ -100,6 +117,7 @@ impl Survivorship {
         match golden.supplied.iter().find(|supplied| supplied.0 == field) {
             Some((_, Supplier::NationalId)) => "national_id",
             Some((_, Supplier::Reference)) => "postcode_reference",
+            Some((_, Supplier::Ruling(_, verdict))) => verdict.rule(),
             None => self
                 .wholes
                 .iter()
@@ -135,7 +153,21 @@ impl Survivorship {
         golden
     }
 
-    fn supply_from_national_id(&self, golden: &mut Golden) {
+    /// Whether the latest change wins this field, and a member has changed it, or what survives with it, since.
+    pub fn is_overtaken(&self, corpus: &Corpus, golden: &Golden, field: usize, since: Micros) -> bool {
+        let is_later = |member, field| {
+            corpus.records.changed_at(member, field) > Some(since)
+                && corpus.records.cleaned(member, field).is_some_and(|value| value.is_valid())
+        };
+        self.wholes
+            .iter()
+            .filter(|whole| whole.rule == Rule::MostRecent && whole.fields.contains(&field))
+            .any(|whole| {
+                golden.members().any(|member| whole.fields.iter().any(|&field| is_later(member, field)))
+            })
+    }
+
+    pub fn supply_from_national_id(&self, golden: &mut Golden) {
         let Some(id) = self.kinds.iter().position(|&kind| kind == FieldType::NationalId) else { return };
         let Some((id, origin)) = golden.values[id] else { return };
         for (kind, part) in [(FieldType::BirthDate, "birth_date"), (FieldType::Sex, "sex")] {
@@ -143,8 +175,7 @@ impl Survivorship {
                 (self.kinds.iter().position(|&other| other == kind), id.part(part))
                 && golden.value(field).is_none_or(|stated| stated.text() != text)
             {
-                golden.values[field] = Some((ValueView::supplied(kind, text), origin));
-                golden.supplied.push((field, Supplier::NationalId));
+                golden.supply(field, Some((ValueView::supplied(kind, text), origin)), Supplier::NationalId);
             }
         }
     }

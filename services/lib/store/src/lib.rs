@@ -1,23 +1,31 @@
 //! The golden store, on PostgreSQL or SQLite.
 
+mod calls;
 mod entity;
+mod feed;
 mod lease;
 mod migrations;
 mod outbox;
 mod parked;
 mod pushed;
 mod requests;
+mod rulings;
 mod sheet;
 mod sources;
 mod suppressed;
+mod tokens;
+mod trail;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use calls::CallState;
+pub use entity::GoldenRow;
 pub use entity::{
     Address, ColumnKind, Delta, EntityState, Fingerprint, GoldenColumn, Layout, StoredGhost, StoredLink,
     StoredRecord, Version,
 };
+pub use feed::{FeedChange, FeedEntry};
 pub use lease::{Lease, Report, Role};
 use onefold_model::{Database, Fault, Result};
 use onefold_sql::Db;
@@ -25,11 +33,14 @@ pub use outbox::{Backlog, Envelope};
 pub use parked::{Parked, ParkedItem, RefusedWrites, Stage};
 pub use pushed::Pushed;
 pub use requests::{Order, Request, RequestKind};
+pub use rulings::RulingPart;
 pub use sheet::Cell;
 pub use sources::Progress;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 pub use suppressed::{Suppressed, key_digest};
+pub use tokens::Token;
 use tokio::sync::OnceCell;
+pub use trail::{Act, AuditEntry, AuditFilter};
 
 /// Where the store is. The first connection creates or upgrades it.
 #[derive(Clone)]

@@ -9,11 +9,18 @@ use sqlx::SqlSafeStr;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 
 /// Each migration's name, its PostgreSQL text and its SQLite text. Append; never edit a released one.
-const MIGRATIONS: &[(&str, &str, &str)] = &[(
-    "spine",
-    include_str!("../migrations/postgres/0001_spine.sql"),
-    include_str!("../migrations/sqlite/0001_spine.sql"),
-)];
+const MIGRATIONS: &[(&str, &str, &str)] = &[
+    (
+        "spine",
+        include_str!("../migrations/postgres/0001_spine.sql"),
+        include_str!("../migrations/sqlite/0001_spine.sql"),
+    ),
+    (
+        "stewards",
+        include_str!("../migrations/postgres/0002_stewards.sql"),
+        include_str!("../migrations/sqlite/0002_stewards.sql"),
+    ),
+];
 
 pub async fn run(database: &Database, db: &mut Db) -> Result<()> {
     // sqlx takes a lock on PostgreSQL, but none on SQLite.

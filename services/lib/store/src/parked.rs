@@ -132,6 +132,22 @@ impl Session {
         self.db.rows(&sql, &[]).await?.iter().map(item).collect()
     }
 
+    /// A page of them: of these sources, or of all.
+    pub async fn parked_after(
+        &mut self,
+        sources: Option<&[&str]>,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<ParkedItem>> {
+        let filter = sources.map(|_| format!("AND source {}", self.db.among(3))).unwrap_or_default();
+        let sql = format!(
+            "SELECT {ITEM} FROM onefold_parked WHERE NOT is_discarded AND id > $1 {filter} ORDER BY id LIMIT $2"
+        );
+        let params: Vec<Param> =
+            [after.into(), (limit as i64).into()].into_iter().chain(sources.map(Param::Texts)).collect();
+        self.db.rows(&sql, &params).await?.iter().map(item).collect()
+    }
+
     pub async fn parked_bytes(&mut self, id: i64) -> Result<Vec<u8>> {
         self.db.one("SELECT raw FROM onefold_parked WHERE id = $1", &[id.into()]).await?.get(0)
     }

@@ -9,10 +9,11 @@ mod tests;
 mod variables;
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Database, Entity, SecretUrl, Source, UnknownName};
+use crate::{API_SOURCE, Database, Entity, SecretUrl, Source, UnknownName};
 use document::{Document, Item};
 pub use variables::expand as expand_variables;
 
@@ -23,6 +24,10 @@ pub struct Config {
     pub brokers: Vec<SecretUrl>,
     pub listen: SocketAddr,
     pub retention: Retention,
+    /// Whether golden events are published as JSON too.
+    pub json_events: bool,
+    /// The requests that one token may make in a second.
+    pub rate_limit: u32,
     pub entities: Vec<Entity>,
     pub sources: Vec<Source>,
 }
@@ -61,14 +66,22 @@ impl Config {
             "store",
             "broker",
             "api",
+            "json_events",
             "retention",
             "entities",
             "sources",
             "maps",
         ])?;
         let store = root.map("store", store)?;
-        let listen = root.map("api", |api| api.section(&["listen"])?.map("listen", address))?.flatten();
+        let api = |api: &Item| {
+            let api = api.section(&["listen", "rate_limit"])?;
+            Ok((api.map("listen", address)?, api.map("rate_limit", Item::parsed::<NonZeroU32>)?))
+        };
+        let (listen, rate_limit) = root.map("api", api)?.unwrap_or_default();
         let source_names = root.require("sources", "add a [sources.NAME] table")?.entries()?;
+        if let Some(item) = source_names.iter().find(|item| item.key() == API_SOURCE) {
+            return Err(item.error("records that are made through the API have this source; rename yours"));
+        }
         let source_names: Vec<&str> = source_names.iter().map(Item::key).collect();
         let entities = root.require("entities", "add an [entities.NAME.fields] table")?;
         let entities = entities::parse(&entities, &source_names)?;
@@ -79,6 +92,8 @@ impl Config {
                 .unwrap_or_default(),
             listen: listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8420))),
             retention: root.map("retention", retention)?.unwrap_or_default(),
+            json_events: root.map("json_events", Item::flag)?.unwrap_or(false),
+            rate_limit: rate_limit.map_or(10_000, NonZeroU32::get),
             sources: sources::parse(&root, &entities)?,
             entities,
         })

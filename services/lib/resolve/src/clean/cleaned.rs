@@ -16,6 +16,18 @@ pub enum Status {
     Invalid(&'static str),
 }
 
+impl Status {
+    /// Why a value does not count, unless it does.
+    pub fn reason(self) -> Option<&'static str> {
+        match self {
+            Self::Valid => None,
+            Self::Empty => Some("empty"),
+            Self::Filler => Some("a filler, which stands for no value"),
+            Self::Invalid(why) => Some(why),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cleaned {
     /// The standard display form. If invalid, a tidied form that may still be compared loosely.

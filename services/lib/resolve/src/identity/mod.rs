@@ -8,6 +8,7 @@ mod links;
 use foldhash::{HashMap, HashSet};
 use onefold_model::GoldenId;
 
+pub(crate) use self::edit::is_another_party;
 use self::ghosts::Departure;
 pub use self::ghosts::Ghost;
 pub(crate) use self::ghosts::Ghosts;
@@ -66,15 +67,18 @@ impl Relinking<'_> {
             outcome
                 .parted
                 .extend(left.filter(|old| *old != id && merged.get(old) != Some(&id)).map(|old| (old, id)));
-            let regrouped = self.seat(members, id, &merged, &returning, &mut outcome.relinked);
+            let regrouped = self.seat(members, id, &merged, &returning, &mut outcome.relinked)
+                || old_sizes.get(&id) != Some(&members.len());
+            outcome.regrouped.extend(regrouped.then_some(id));
             let edited = || members.iter().any(|&member| self.edits.contains(member));
-            if self.touch_all || regrouped || old_sizes.get(&id) != Some(&members.len()) || edited() {
+            if self.touch_all || regrouped || edited() {
                 self.links.set_redirect(Retired { id, into: None });
                 outcome.touched.push(id);
             }
         }
         outcome.touched.sort_unstable();
         outcome.parted.dedup();
+        outcome.regrouped.sort_unstable();
         outcome.retired = self.retire(&old_sizes, &merged);
         self.settle_ghosts(raised, &returning, &mut outcome);
         outcome
@@ -102,7 +106,7 @@ impl Relinking<'_> {
         let mut departed = gather(edits.records(), |&record, departed| {
             if !corpus.records.is_live(record) {
                 departed.push((record, Departure::Deleted));
-            } else if edit::is_another_party(corpus, edits.profile_before(record), corpus.profile(record)) {
+            } else if is_another_party(corpus, edits.profile_before(record), corpus.profile(record)) {
                 departed.push((record, Departure::Overwritten));
             }
         });

@@ -5,5 +5,6 @@ mod fixture;
 mod identity;
 mod matching;
 mod properties;
+mod rulings;
 mod survivorship;
 mod training;

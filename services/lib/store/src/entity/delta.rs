@@ -12,7 +12,7 @@ use onefold_sql::{Param, quoted};
 
 use super::{Layout, StoredGhost, StoredLink, StoredRecord};
 use crate::sheet::{Cell, Sheet, write_json};
-use crate::{Envelope, Session};
+use crate::{Envelope, FeedChange, Session};
 
 type KeysBySource = BTreeMap<String, Vec<String>>;
 
@@ -33,6 +33,7 @@ pub struct Delta {
     partings: Sheet,
     goldens: Sheet,
     outbox: Vec<Envelope>,
+    feed: Vec<FeedChange>,
 }
 
 fn json(value: &(impl serde::Serialize + ?Sized)) -> String {
@@ -78,6 +79,7 @@ impl Delta {
             partings: sheet(),
             goldens: sheet(),
             outbox: Vec::new(),
+            feed: Vec::new(),
         }
     }
 
@@ -161,6 +163,10 @@ impl Delta {
         self.goldens.push(head.into_iter().chain(cells.iter().copied()));
     }
 
+    pub fn announce(&mut self, change: FeedChange) {
+        self.feed.push(change);
+    }
+
     pub fn enqueue(&mut self, envelope: Envelope) {
         self.outbox.push(envelope);
     }
@@ -203,7 +209,7 @@ impl Session {
         for envelope in &delta.outbox {
             self.enqueue(&layout.entity, envelope, delta.at).await?;
         }
-        Ok(())
+        self.extend_feed(&layout.entity, delta.at, &delta.feed).await
     }
 
     async fn delete_keys(&mut self, table: &str, keys: &KeysBySource) -> Result<()> {

@@ -5,6 +5,7 @@ mod erasure;
 mod integrity;
 mod layout;
 mod load;
+mod read;
 mod retention;
 mod state;
 
@@ -12,6 +13,7 @@ pub use delta::Delta;
 pub use integrity::Fingerprint;
 pub use layout::{Address, ColumnKind, GoldenColumn, Layout};
 use onefold_model::{GoldenId, Micros};
+pub use read::GoldenRow;
 pub use state::EntityState;
 
 /// A source row's values as they were read, in the order of `EntityState::fields`.

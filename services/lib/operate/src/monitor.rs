@@ -1,6 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`. They need no token, and so name no server and no row.
-
-mod http;
+//! Readiness and metrics. They need no token, and so name no server and no row.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,23 +29,15 @@ impl Monitor {
         Self { config, store, roles, last: Mutex::default() }
     }
 
-    /// The HTTP status and the text for a path, unless it is none of the three.
-    pub async fn answer(&self, path: &str) -> Option<(u16, String)> {
-        Some(match path {
-            "/healthz" => (200, "ok\n".to_owned()),
-            "/readyz" => self.obstacle().await.map_or((200, "ok\n".to_owned()), |text| (503, text)),
-            "/metrics" => (200, self.metrics().await),
-            _ => return None,
-        })
-    }
-
-    async fn obstacle(&self) -> Option<String> {
+    /// Why the process is not ready.
+    pub async fn obstacle(&self) -> Option<String> {
         let Some(status) = self.status().await else { return Some("the store does not answer\n".to_owned()) };
         let role = self.roles.iter().find(|role| !status.working.contains(role))?;
         Some(format!("{role} is waiting. See `onefold status`\n"))
     }
 
-    async fn metrics(&self) -> String {
+    /// In Prometheus's text format.
+    pub async fn metrics(&self) -> String {
         let (status, mut out) = (self.status().await, String::new());
         write(
             &mut out,
