@@ -65,7 +65,7 @@ fn a_steward_reviews_splits_edits_and_replays(mut world: World) {
 
     world.lender.db.run("DROP INDEX one_each");
     open("parked");
-    browser.sees("1 attempt");
+    browser.sees("Replay all");
     browser.click("tbody [name=replay]");
     browser.sees("1 went through");
     assert_eq!(world.lender.id(1), world.lender.id(2));
