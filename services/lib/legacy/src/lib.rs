@@ -13,6 +13,7 @@ pub mod mapping;
 mod mysql;
 mod pgoutput;
 mod plan;
+mod poll;
 mod postgres;
 mod predicate;
 mod reader;

@@ -16,10 +16,10 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, Zoned};
 use onefold_model::{Database, Fault, Micros, Result, TableSource};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use crate::detect::{Detected, Detector, NO_POSITION};
 use crate::plan::Plan;
+use crate::poll::{Poll, Polling, ROWS_PER_POLL, TOO_MANY};
 use crate::reader::key_at;
 use crate::server::{self, Access, Open, Server};
 use crate::shape::Column;
@@ -28,10 +28,6 @@ use crate::stamp;
 
 /// A second for stamps that are cut to whole seconds, and one for an application's own clock.
 const OVERLAP: Micros = 2_000_000;
-
-/// Past this, a sweep is as quick, and its memory is bounded.
-pub const ROWS_PER_POLL: usize = 200_000;
-pub const TOO_MANY: &str = "very many rows changed at once";
 
 #[derive(Serialize, Deserialize)]
 struct Position {
@@ -49,10 +45,7 @@ struct AuditPoll {
     commits: Option<String>,
     /// Rows of the last poll that cannot have changed again without a new stamp.
     settled: HashSet<u64>,
-    next_poll: Instant,
-    has_goal: bool,
     has_polled: bool,
-    position: String,
 }
 
 /// The poll that suits the audit column's type.
@@ -60,8 +53,8 @@ pub async fn open(source: &TableSource, position: &str) -> Result<Box<dyn Detect
     let mut server = server::connect(source, Access::Read).await?;
     let plan = Plan::make(server.as_mut(), source).await?;
     Ok(match plan.main().audit.as_ref().is_some_and(Column::is_rowversion) {
-        true => Box::new(RowversionPoll::open(server, plan, source, position).await?),
-        false => Box::new(AuditPoll::new(server, plan, source, position)?),
+        true => Box::new(Polling::new(RowversionPoll::open(server, plan, position).await?, source)),
+        false => Box::new(Polling::new(AuditPoll::new(server, plan, source, position)?, source)),
     })
 }
 
@@ -92,44 +85,8 @@ impl AuditPoll {
             offset: resumed.map(|position| position.offset),
             commits: None,
             settled: HashSet::default(),
-            next_poll: Instant::now(),
-            has_goal: false,
             has_polled: false,
-            position: position.to_owned(),
         })
-    }
-
-    async fn poll(&mut self, found: &mut Detected) -> Result<()> {
-        let activity = self.server.activity().await?;
-        let is_first = !std::mem::replace(&mut self.has_polled, true);
-        if is_first && matches!(activity.open, Open::Hidden) {
-            tracing::warn!("{}", blindness(&self.source.origin.database));
-        }
-        let zone = match &self.source.origin.timezone {
-            Some(zone) => zone.clone(),
-            None => self.server.zone().await?,
-        };
-        let offset = zone.to_offset(instant(activity.now)).seconds();
-        let since = match activity.open {
-            Open::Seen(open) => self.horizon.advance(activity.now, open),
-            Open::Hidden => self.horizon.advance(activity.now, Vec::new()),
-            Open::Stale => self.horizon.hold(activity.now),
-        };
-        let is_quiet = activity.commits.is_some() && activity.commits == self.commits;
-        match since {
-            None if is_first => found.sweep = Some(NO_POSITION),
-            None => found.sweep = Some("a transaction of unknown age has ended"),
-            Some(_) if self.offset != Some(offset) => found.sweep = Some("the clocks have changed"),
-            Some(since) if since > activity.now + OVERLAP => {
-                found.sweep = Some("the server's clock went back")
-            }
-            Some(_) if is_quiet => {}
-            Some(since) => self.select(since - OVERLAP, activity.now, &zone, found).await?,
-        }
-        (self.offset, self.commits) = (Some(offset), activity.commits);
-        let position = self.horizon.resume_from().map(|since| serde_json::json!(Position { since, offset }));
-        self.position = position.map(|position| position.to_string()).unwrap_or_default();
-        Ok(())
     }
 
     async fn select(
@@ -177,27 +134,36 @@ fn instant(time: Micros) -> Timestamp {
 }
 
 #[async_trait]
-impl Detector for AuditPoll {
-    fn sees_everything(&self) -> bool {
-        false
-    }
-
-    async fn ready(&mut self) -> Result<()> {
-        tokio::time::sleep_until(self.next_poll).await;
-        Ok(())
-    }
-
-    async fn take(&mut self) -> Result<Detected> {
-        let mut found = Detected { reached_goal: true, ..Detected::default() };
-        if std::mem::take(&mut self.has_goal) || self.next_poll <= Instant::now() {
-            self.next_poll = Instant::now() + self.source.origin.poll_every;
-            self.poll(&mut found).await?;
+impl Poll for AuditPoll {
+    async fn poll(&mut self) -> Result<Detected> {
+        let (activity, mut found) = (self.server.activity().await?, Detected::default());
+        let is_first = !std::mem::replace(&mut self.has_polled, true);
+        if is_first && matches!(activity.open, Open::Hidden) {
+            tracing::warn!("{}", blindness(&self.source.origin.database));
         }
-        Ok(Detected { position: self.position.clone(), ..found })
-    }
-
-    async fn set_goal(&mut self) -> Result<()> {
-        self.has_goal = true;
-        Ok(())
+        let zone = match &self.source.origin.timezone {
+            Some(zone) => zone.clone(),
+            None => self.server.zone().await?,
+        };
+        let offset = zone.to_offset(instant(activity.now)).seconds();
+        let since = match activity.open {
+            Open::Seen(open) => self.horizon.advance(activity.now, open),
+            Open::Hidden => self.horizon.advance(activity.now, Vec::new()),
+            Open::Stale => self.horizon.hold(activity.now),
+        };
+        let is_quiet = activity.commits.is_some() && activity.commits == self.commits;
+        match since {
+            None if is_first => found.sweep = Some(NO_POSITION),
+            None => found.sweep = Some("a transaction of unknown age has ended"),
+            Some(_) if self.offset != Some(offset) => found.sweep = Some("the clocks have changed"),
+            Some(since) if since > activity.now + OVERLAP => {
+                found.sweep = Some("the server's clock went back")
+            }
+            Some(_) if is_quiet => {}
+            Some(since) => self.select(since - OVERLAP, activity.now, &zone, &mut found).await?,
+        }
+        (self.offset, self.commits) = (Some(offset), activity.commits);
+        let position = self.horizon.resume_from().map(|since| serde_json::json!(Position { since, offset }));
+        Ok(Detected { position: position.map(|position| position.to_string()).unwrap_or_default(), ..found })
     }
 }

@@ -4,17 +4,14 @@
 //! `MIN_ACTIVE_ROWVERSION()`, the lowest that an open transaction holds, which is read before the rows.
 //! Deletes leave no trace here: the sweeps find them.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use jiff::Timestamp;
-use onefold_model::{Fault, Micros, Result, TableSource};
+use onefold_model::{Fault, Micros, Result};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
-use crate::audit::{ROWS_PER_POLL, TOO_MANY};
-use crate::detect::{Detected, Detector, NO_POSITION, gap};
+use crate::detect::{Detected, NO_POSITION, gap};
 use crate::plan::Plan;
+use crate::poll::{Poll, ROWS_PER_POLL, TOO_MANY};
 use crate::reader::key_at;
 use crate::server::Server;
 
@@ -34,8 +31,6 @@ pub struct RowversionPoll {
     sweep: Option<&'static str>,
     /// Since when an open transaction has kept the position from moving.
     held_since: Option<Micros>,
-    poll_every: Duration,
-    next_poll: Instant,
 }
 
 /// The lowest version that may be uncommitted, and the highest that has been given out.
@@ -46,12 +41,7 @@ async fn bounds(server: &mut dyn Server) -> Result<(u64, u64)> {
 }
 
 impl RowversionPoll {
-    pub async fn open(
-        mut server: Box<dyn Server>,
-        plan: Plan,
-        source: &TableSource,
-        saved: &str,
-    ) -> Result<Self> {
+    pub async fn open(mut server: Box<dyn Server>, plan: Plan, saved: &str) -> Result<Self> {
         let (incarnation, (active, _)) =
             (super::incarnation(server.as_mut()).await?, bounds(server.as_mut()).await?);
         let (next, sweep) = match serde_json::from_str::<Position>(saved) {
@@ -59,11 +49,14 @@ impl RowversionPoll {
             Ok(_) => (active, Some(gap("the database was restored"))),
             Err(_) => (active, Some(NO_POSITION)),
         };
-        let (position, poll_every) = (Position { next, incarnation }, source.origin.poll_every);
-        Ok(Self { server, plan, position, sweep, held_since: None, poll_every, next_poll: Instant::now() })
+        Ok(Self { server, plan, position: Position { next, incarnation }, sweep, held_since: None })
     }
+}
 
-    async fn poll(&mut self, found: &mut Detected) -> Result<()> {
+#[async_trait]
+impl Poll for RowversionPoll {
+    async fn poll(&mut self) -> Result<Detected> {
+        let mut found = Detected { sweep: self.sweep.take(), ..Detected::default() };
         let (plan, from, (until, last)) =
             (&self.plan, self.position.next, bounds(self.server.as_mut()).await?);
         let is_held = until <= from && until <= last;
@@ -84,33 +77,7 @@ impl RowversionPoll {
             }
         }
         self.position.next = from.max(until);
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl Detector for RowversionPoll {
-    fn sees_everything(&self) -> bool {
-        false
-    }
-
-    async fn ready(&mut self) -> Result<()> {
-        tokio::time::sleep_until(self.next_poll).await;
-        Ok(())
-    }
-
-    async fn take(&mut self) -> Result<Detected> {
-        let mut found = Detected { sweep: self.sweep.take(), reached_goal: true, ..Detected::default() };
-        if self.next_poll <= Instant::now() {
-            self.next_poll = Instant::now() + self.poll_every;
-            self.poll(&mut found).await?;
-        }
         let position = serde_json::json!(self.position).to_string();
         Ok(Detected { position, behind_since: self.held_since, ..found })
-    }
-
-    async fn set_goal(&mut self) -> Result<()> {
-        self.next_poll = Instant::now();
-        Ok(())
     }
 }

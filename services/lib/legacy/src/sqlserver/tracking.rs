@@ -7,18 +7,15 @@
 //! Only primary keys are tracked. Where other columns tell whom a row concerns, their old values are
 //! unknown, so a change that may have touched them calls for a sweep.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use itertools::Itertools;
 use onefold_model::{Fault, Result, TableSource};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use super::{object, text_literal};
-use crate::audit::{ROWS_PER_POLL, TOO_MANY};
-use crate::detect::{Detected, Detector, Findings, NO_POSITION, gap};
+use crate::detect::{Detected, Findings, NO_POSITION, gap};
 use crate::plan::Plan;
+use crate::poll::{Poll, Polling, ROWS_PER_POLL, TOO_MANY};
 use crate::reader::key_at;
 use crate::server::{self, Access, Server};
 use crate::shape::Column;
@@ -156,8 +153,6 @@ pub struct ChangeTracking {
     sees_everything: bool,
     position: Position,
     sweep: Option<&'static str>,
-    poll_every: Duration,
-    next_poll: Instant,
 }
 
 /// The functions give NULL for that. Opening the source again says which of the two it was.
@@ -166,16 +161,14 @@ fn turned_off() -> Fault {
 }
 
 impl ChangeTracking {
-    pub async fn open(source: &TableSource, saved: &str) -> Result<Self> {
+    pub async fn open(source: &TableSource, saved: &str) -> Result<Polling<Self>> {
         let mut server = server::connect(source, Access::Read).await?;
         let plan = Plan::make(server.as_mut(), source).await?;
         let (tracked, findings) = examine(server.as_mut(), &plan).await?;
         let (sees_everything, incarnation) =
             (findings.accept(source)?, super::incarnation(server.as_mut()).await?);
-        let (position, poll_every, next_poll) =
-            (Position::default(), source.origin.poll_every, Instant::now());
         let mut this =
-            Self { server, plan, tracked, sees_everything, position, sweep: None, poll_every, next_poll };
+            Self { server, plan, tracked, sees_everything, position: Position::default(), sweep: None };
         let (version, validity) = (this.current().await?, this.validity().await?);
         let now = Position { version, incarnation, tables: validity.tables.clone() };
         (this.position, this.sweep) = match serde_json::from_str::<Position>(saved) {
@@ -188,7 +181,7 @@ impl ChangeTracking {
                 None => (saved, None),
             },
         };
-        Ok(this)
+        Ok(Polling::new(this, source))
     }
 
     async fn current(&mut self) -> Result<i64> {
@@ -212,8 +205,16 @@ impl ChangeTracking {
             tables: (0..grid.len()).flat_map(|row| grid.row(row).skip(1).flatten()).join(" "),
         })
     }
+}
 
-    async fn poll(&mut self, found: &mut Detected) -> Result<()> {
+#[async_trait]
+impl Poll for ChangeTracking {
+    fn sees_everything(&self) -> bool {
+        self.sees_everything
+    }
+
+    async fn poll(&mut self) -> Result<Detected> {
+        let mut found = Detected { sweep: self.sweep.take(), ..Detected::default() };
         let (current, last) = (self.current().await?, self.position.version);
         for tracked in if current > last { &self.tracked[..] } else { &[] } {
             let sql = self.plan.dialect.first(ROWS_PER_POLL, &tracked.changes(&self.plan, last));
@@ -234,33 +235,7 @@ impl ChangeTracking {
         let validity = self.validity().await?;
         found.sweep = validity.gap(&self.position, current).map(gap).or(found.sweep);
         (self.position.version, self.position.tables) = (current, validity.tables);
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl Detector for ChangeTracking {
-    fn sees_everything(&self) -> bool {
-        self.sees_everything
-    }
-
-    async fn ready(&mut self) -> Result<()> {
-        tokio::time::sleep_until(self.next_poll).await;
-        Ok(())
-    }
-
-    async fn take(&mut self) -> Result<Detected> {
-        let mut found = Detected { sweep: self.sweep.take(), reached_goal: true, ..Detected::default() };
-        if self.next_poll <= Instant::now() {
-            self.next_poll = Instant::now() + self.poll_every;
-            self.poll(&mut found).await?;
-        }
         Ok(Detected { position: serde_json::json!(self.position).to_string(), ..found })
-    }
-
-    async fn set_goal(&mut self) -> Result<()> {
-        self.next_poll = Instant::now();
-        Ok(())
     }
 }
 

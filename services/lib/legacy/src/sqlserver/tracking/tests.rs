@@ -78,10 +78,8 @@ async fn poll(steps: &[(&'static str, &'static str)]) -> Result<Detected> {
         sees_everything: true,
         position: Position { version: 10, incarnation: String::new(), tables: "1 0 t 2 0 t".to_owned() },
         sweep: None,
-        poll_every: Duration::ZERO,
-        next_poll: Instant::now(),
     };
-    detector.take().await
+    detector.poll().await
 }
 
 const VALID: &str = "MIN_VALID_VERSION";
