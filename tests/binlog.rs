@@ -6,7 +6,7 @@ use crate::harness::people::*;
 use crate::harness::{Db, World};
 
 run_on!([own_mariadb_log]:
-    compressed_events_arrive,
+    oversized_and_compressed_events_arrive,
     a_minimal_row_image_keeps_the_other_fields,
     a_change_logged_as_a_statement_arrives,
     the_last_value_wins_across_gtid_domains_and_a_restart,
@@ -29,9 +29,15 @@ fn load(world: &mut World) -> [i64; 2] {
     [world.bank.id(1), world.bank.id(2)]
 }
 
-fn compressed_events_arrive(mut world: World) {
+fn oversized_and_compressed_events_arrive(mut world: World) {
     world.carry("note", "TEXT");
+    world.bank.db.run("SET GLOBAL max_allowed_packet = 65536");
     let [olga, bohumil] = load(&mut world);
+    // The second event holds both notes, and so outgrows the server's packets.
+    for note in ["a", "b"].map(|letter| letter.repeat(40_000)) {
+        world.bank.set(1, "note", &note);
+        world.await_golden(olga, "note", &note);
+    }
     world.bank.db.run("SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10");
 
     let note = "poznámka".repeat(250);

@@ -73,6 +73,13 @@ fn every_server_is_verified_against_a_private_authority() {
         assert!(onefold(&["run", "--once"]).fails().contains(cause));
     }
 
+    // The server insists on TLS, and this user on MariaDB's own way to sign in.
+    sources[0].run("INSTALL SONAME 'auth_ed25519'");
+    sources[0].run("GRANT ALL ON *.* TO curve IDENTIFIED VIA ed25519 USING PASSWORD('secret')");
+    let preferred = servers.url("mariadb").replace("root@", "curve:secret@") + "?sslmode=prefer";
+    config(dir.path(), [preferred, url("postgres", "postgres"), url("rabbitmq", "rabbitmq")]);
+    onefold(&["doctor"]).succeeds();
+
     config(dir.path(), names.map(|name| url(name, name)));
     onefold(&["doctor"]).succeeds();
     onefold(&["run", "--once"]).succeeds();

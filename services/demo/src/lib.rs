@@ -118,7 +118,11 @@ impl DemoArgs {
                     return Ok(());
                 }
                 let token = waiter.token().await?;
-                println!("\nThe console, for a day: http://{address}/sign-in?token={token}");
+                let host = match address.ip().is_unspecified() {
+                    true => format!("localhost:{}", address.port()),
+                    false => address.to_string(),
+                };
+                println!("\nThe console, for a day: http://{host}/sign-in?token={token}");
                 applications::keep_writing(databases, generator, &truth, &waiter).await
             })
             .await

@@ -41,9 +41,7 @@ impl Role {
             Self::Bank => ["client", "address"].contains(&&*name),
             Self::Lender => ["client", "city"].contains(&&*name),
             Self::Store => {
-                let views = ["", "_links", "_redirects", "_history", "_addresses", "_erasures"];
-                name.starts_with("onefold_")
-                    || name.strip_prefix("client").is_some_and(|end| views.contains(&end))
+                name.starts_with("onefold_") || onefold_model::views("client").any(|view| view == name)
             }
         }
     }

@@ -123,6 +123,10 @@ pub enum Command {
     Profile(onefold_dedupe::ProfileArgs),
     /// Find the duplicates in files, with no config or server
     Dedupe(onefold_dedupe::DedupeArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(clap::Args)]

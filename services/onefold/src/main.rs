@@ -5,6 +5,7 @@ mod detach;
 mod erase;
 mod failed;
 mod logs;
+mod manual;
 mod matching;
 mod pages;
 mod profile;
@@ -32,7 +33,10 @@ fn main() -> ExitCode {
     if matches!(cli.command, Command::Agent { .. }) {
         pages::use_small();
     }
-    logs::start(cli.log_format);
+    // These two try what an agent would do, and print the findings that it would log.
+    if !matches!(cli.command, Command::Init(_) | Command::Doctor(_)) {
+        logs::start(cli.log_format);
+    }
     // The drivers bring two providers between them, and rustls will not choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match dispatch(cli) {
@@ -78,12 +82,16 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Profile(args) if profile::is_file(&args, &cli.config) => args.run(),
         Command::Profile(args) => block_on(profile::source(&config()?, &args)),
         Command::Dedupe(args) => args.run(),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::pages(&folder),
     }
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(work);
+    // lapin's threads panic if the runtime ends while they connect, which would bury the real outcome.
+    std::panic::set_hook(Box::new(|_| ()));
     // Nothing that is still running has been committed, so a long resolve need not be waited for.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     outcome

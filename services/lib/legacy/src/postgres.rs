@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::Zoned;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use onefold_model::{Grid, Result, SecretUrl};
 use onefold_sql::{Db, quoted};
 
@@ -16,6 +16,10 @@ use crate::stamp;
 /// table for each of them, which makes a pass over that table quadratic.
 const SESSION: &str = "SET jit = off; SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
     SET default_transaction_isolation = 'read committed'; SET bytea_output = hex; SET max_parallel_workers_per_gather = 0;";
+
+/// A database that declares no encoding holds any bytes, and one that is not UTF-8 would fail a whole page.
+const RAW_BYTES: &str = "SELECT set_config('client_encoding', 'SQL_ASCII', false) \
+    WHERE current_setting('server_encoding') = 'SQL_ASCII';";
 
 /// Far below `deadlock_timeout`, so that the application is never the one chosen to fail.
 const GIVE_WAY: &str = "SET lock_timeout = '10ms'";
@@ -30,10 +34,12 @@ const ACTIVITY: &str = "\
     UNION ALL SELECT 'prepared', transaction::text, NULL FROM pg_prepared_xacts WHERE database = current_database()";
 
 /// sqlx overrides `TimeZone`, which hides the server's. `initdb` gives `log_timezone` the same value.
+/// Selects the zone's name, and then its offset now.
 const ZONE: &str = "\
-    SELECT coalesce((SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting \
+    SELECT set_config('TimeZone', coalesce((SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting \
         WHERE setrole = 0 AND setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database()) \
-          AND setting ILIKE 'TimeZone=%'), current_setting('log_timezone'))";
+          AND setting ILIKE 'TimeZone=%'), current_setting('log_timezone')), true); \
+    SELECT extract(timezone FROM now())::integer";
 
 pub struct Postgres {
     db: Db,
@@ -44,7 +50,7 @@ impl Postgres {
     pub async fn connect(url: &SecretUrl, place: String, access: Access) -> Result<Self> {
         let mut db = Db::postgres(url, place).await?;
         let own = if access == Access::Write { GIVE_WAY } else { "SET default_transaction_read_only = on" };
-        db.run(&[SESSION, own].concat()).await?;
+        db.run(&[SESSION, RAW_BYTES, own].concat()).await?;
         Ok(Self { db, zone: None })
     }
 }
@@ -125,11 +131,15 @@ impl Server for Postgres {
         .await
     }
 
+    /// Of a zone that this machine does not know, only today's offset is known.
     async fn zone(&mut self) -> Result<TimeZone> {
-        if self.zone.is_none() {
-            self.zone = TimeZone::get(self.run(ZONE).await?.text(0, 0)).ok().or(Some(TimeZone::UTC));
+        if let Some(zone) = &self.zone {
+            return Ok(zone.clone());
         }
-        Ok(self.zone.clone().unwrap_or(TimeZone::UTC))
+        let grid = self.run(ZONE).await?;
+        let offset = grid.text(1, 0).parse().ok().and_then(|seconds| Offset::from_seconds(seconds).ok());
+        self.zone = TimeZone::get(grid.text(0, 0)).ok();
+        Ok(self.zone.clone().unwrap_or(TimeZone::fixed(offset.unwrap_or(Offset::UTC))))
     }
 
     async fn activity(&mut self) -> Result<Activity> {

@@ -28,6 +28,11 @@ impl SecretUrl {
         crate::tls::read(&self.0)
     }
 
+    /// Whether its traffic stays on this machine.
+    pub fn is_local(&self) -> bool {
+        crate::tls::is_local(&self.0)
+    }
+
     /// For a driver that takes its TLS settings apart from the URL.
     pub fn without_tls(&self) -> Url {
         crate::tls::strip(&self.0)
@@ -74,15 +79,26 @@ impl Database {
             };
         }
         match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => {
-                SecretUrl::parse(text)?.with_tls_files(folder).map(Self::Postgres)
-            }
+            Some(("postgres" | "postgresql", _)) => postgres(text, folder).map(Self::Postgres),
             Some(("mysql" | "mariadb", rest)) => {
                 SecretUrl::parse(&format!("mysql://{rest}"))?.with_tls_files(folder).map(Self::Mysql)
             }
             Some(("sqlserver" | "mssql", rest)) => sql_server(rest, folder).map(Self::SqlServer),
             _ => Err("a database URL starts with postgres://, mysql://, sqlserver:// or sqlite:".to_owned()),
         }
+    }
+}
+
+/// The driver would pass over any other parameter, such as `currentSchema` or `channel_binding`.
+fn postgres(text: &str, folder: &Path) -> Result<SecretUrl, String> {
+    let known = ["host", "hostaddr", "port", "dbname", "user", "password", "application_name", "options"];
+    let url = SecretUrl::parse(text)?.with_tls_files(folder)?;
+    match url.without_tls().query_pairs().find(|(key, _)| !known.contains(&key.as_ref())) {
+        Some((key, _)) => Err(format!(
+            "the parameter `{key}` would have no effect; remove it. Besides those for TLS, there are: {}",
+            known.join(", ")
+        )),
+        None => Ok(url),
     }
 }
 

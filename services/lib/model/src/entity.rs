@@ -36,6 +36,12 @@ impl Entity {
     }
 }
 
+/// The names that an entity takes in the store, besides those that start with `onefold_`.
+pub fn views(entity: &str) -> impl Iterator<Item = String> {
+    let suffixes = ["", "_links", "_redirects", "_history", "_addresses", "_erasures"];
+    suffixes.into_iter().map(move |suffix| format!("{entity}{suffix}"))
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Field {
     pub name: String,

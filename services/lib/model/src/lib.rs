@@ -17,7 +17,7 @@ pub use config::expand_variables;
 pub use config::{Config, ConfigError, Retention};
 pub use database::{Database, SecretUrl};
 pub use delivery::{Delivery, DeliverySource, MaxDeletes, Program, Push, PushSource, Supply};
-pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds};
+pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds, views};
 pub use fault::{Fault, FaultKind, Result};
 pub use format::{Encoding, FixedColumn, Format};
 pub use grid::{Grid, content_hash};

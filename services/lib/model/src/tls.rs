@@ -1,5 +1,6 @@
 //! The TLS settings of a URL. Every kind of server takes them under PostgreSQL's names.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use url::Url;
@@ -34,6 +35,12 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
     url.query_pairs().filter(|(key, _)| key == name).last().map(|(_, value)| value.into_owned())
 }
 
+pub(crate) fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or("localhost").trim_matches(['[', ']']).to_lowercase();
+    let is_socket = host.starts_with("%2f");
+    is_socket || host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
 pub(crate) fn read(url: &Url) -> Tls {
     let [ca, certificate, key] = FILES.map(|name| parameter(url, name).map(PathBuf::from));
     let mode = parameter(url, MODE).and_then(|mode| mode.parse().ok());
@@ -41,6 +48,7 @@ pub(crate) fn read(url: &Url) -> Tls {
         "amqps" => Some(TlsMode::VerifyFull),
         // Unless it is given a certificate, SQL Server makes one that nobody can verify.
         "sqlserver" => Some(TlsMode::Require),
+        "mysql" if !is_local(url) => Some(TlsMode::Prefer),
         _ => None,
     };
     Tls { mode: mode.or(implied), ca, identity: certificate.zip(key) }
@@ -71,7 +79,10 @@ pub(crate) fn settle(url: &Url, folder: &Path) -> Result<Url, String> {
     let refusal = match url.scheme() {
         "amqp" => Some("amqp:// is never encrypted; write amqps://"),
         "amqps" if mode != TlsMode::VerifyFull => Some("amqps:// always verifies; remove `sslmode`"),
-        "mysql" if mode == TlsMode::Prefer => Some("mysql:// has no `prefer`; write sslmode=verify-full"),
+        // Its driver checks the host name even when it is told not to.
+        "mysql" if mode == TlsMode::VerifyCa => {
+            Some("mysql:// has no `verify-ca`; write sslmode=verify-full")
+        }
         "sqlserver" if matches!(mode, TlsMode::Prefer | TlsMode::VerifyCa) => {
             Some("sqlserver:// takes sslmode=verify-full, require or disable")
         }
@@ -127,6 +138,13 @@ mod tests {
     }
 
     #[test]
+    fn mysql_on_another_machine_is_offered_tls() {
+        let modes = ["db", "localhost", "[::1]"]
+            .map(|host| read(&settled(&format!("mysql://{host}/x")).unwrap()).mode);
+        assert_eq!(modes, [Some(TlsMode::Prefer), None, None]);
+    }
+
+    #[test]
     fn settings_that_would_be_ignored_are_refused() {
         for (url, hint) in [
             ("amqp://mq?sslrootcert=ca.pem", "amqps://"),
@@ -134,6 +152,7 @@ mod tests {
             ("postgres://db/x?sslmode=verify_full", "`verify-full`"),
             ("postgres://db/x?sslrootcrt=ca.pem", "`sslrootcert`"),
             ("mysql://db/x?sslcert=me.pem", "give both"),
+            ("mysql://db/x?sslmode=verify-ca", "verify-full"),
             ("sqlserver://db/x?sslmode=verify-ca", "verify-full"),
         ] {
             assert!(settled(url).unwrap_err().contains(hint), "{url}");

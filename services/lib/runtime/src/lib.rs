@@ -2,9 +2,11 @@
 
 pub mod metrics;
 mod retry;
+mod silence;
 mod simulation;
 
 pub use retry::{Retry, patiently, unless_away, while_blocked};
+pub use silence::unless_silent;
 pub use simulation::{Simulation, crash_point, paced};
 
 use onefold_model::Micros;

@@ -1,22 +1,23 @@
 //! One connection.
 
 use std::convert::identity;
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures::{FutureExt, TryFutureExt};
 use onefold_model::{Fault, Grid, Result, SecretUrl};
-use sqlx::postgres::PgConnectOptions;
+use onefold_runtime::unless_silent;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection, SqliteConnection};
 
+use crate::backend::Backend;
 use crate::{Param, Row, fault};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Db {
     pub driver: Driver,
     /// Names the database in errors.
     place: String,
+    backend: Option<Arc<Backend>>,
 }
 
 pub enum Driver {
@@ -42,18 +43,20 @@ fn json<T: Copy + Into<serde_json::Value>>(values: &[T]) -> String {
     values.iter().copied().collect::<serde_json::Value>().to_string()
 }
 
+/// Gives up on a statement that the server is not running.
+async fn watched<T>(backend: Option<Arc<Backend>>, statement: impl Future<Output = Result<T>>) -> Result<T> {
+    match backend {
+        Some(backend) => unless_silent(statement, || backend.is_at_work()).await,
+        None => statement.await,
+    }
+}
+
 impl Db {
     pub async fn postgres(url: &SecretUrl, place: String) -> Result<Self> {
-        let connect = async {
-            url.tls().check_files()?;
-            let options = PgConnectOptions::from_url(url.expose()).map_err(fault)?;
-            // Statements hold users' values, so sqlx may not log even the slow ones.
-            let options = options.application_name("onefold").disable_statement_logging();
-            let connection = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-            connection.map_err(|_| Fault::outage("no answer"))?.map_err(fault)
-        };
-        match connect.await {
-            Ok(connection) => Ok(Self { driver: Driver::Postgres(connection), place }),
+        match Backend::start(url).await {
+            Ok((connection, backend)) => {
+                Ok(Self { driver: Driver::Postgres(connection), place, backend: Some(backend.into()) })
+            }
             Err(fault) => {
                 Err(fault.advise("Check the user, the password and the database in its URL").at(place))
             }
@@ -62,7 +65,7 @@ impl Db {
 
     pub async fn sqlite(options: SqliteConnectOptions, place: String) -> Result<Self> {
         match options.row_buffer_size(1024).disable_statement_logging().connect().await {
-            Ok(connection) => Ok(Self { driver: Driver::Sqlite(connection), place }),
+            Ok(connection) => Ok(Self { driver: Driver::Sqlite(connection), place, backend: None }),
             Err(error) => Err(fault(error).advise("Check the path and its permissions").at(place)),
         }
     }
@@ -85,15 +88,15 @@ impl Db {
 
     /// Runs a prepared statement, and gives the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
-        match &mut self.driver {
+        let statement = match &mut self.driver {
             Driver::Postgres(db) => {
-                db.execute(bound!(sql, params, identity)).await.map(|done| done.rows_affected())
+                db.execute(bound!(sql, params, identity)).map_ok(|done| done.rows_affected()).left_future()
             }
             Driver::Sqlite(db) => {
-                db.execute(bound!(sql, params, json)).await.map(|done| done.rows_affected())
+                db.execute(bound!(sql, params, json)).map_ok(|done| done.rows_affected()).right_future()
             }
-        }
-        .map_err(|error| fault(error).at(&self.place))
+        };
+        watched(self.backend.clone(), statement.map_err(fault)).await.map_err(|fault| fault.at(&self.place))
     }
 
     pub fn stream<'a>(&'a mut self, sql: &str, params: &[Param<'_>]) -> BoxStream<'a, Result<Row>> {
@@ -107,7 +110,8 @@ impl Db {
     }
 
     pub async fn rows(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        self.stream(sql, params).try_collect().await
+        let rows = watched(self.backend.clone(), self.stream(sql, params).try_collect()).await;
+        rows.map_err(|fault| fault.at(&self.place))
     }
 
     pub async fn first(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Option<Row>> {
@@ -120,13 +124,17 @@ impl Db {
 
     /// Runs one or more statements without preparing them, and gives their rows as text.
     pub async fn run(&mut self, sql: &str) -> Result<Grid> {
+        watched(self.backend.clone(), self.grid(sql)).await.map_err(|fault| fault.at(&self.place))
+    }
+
+    async fn grid(&mut self, sql: &str) -> Result<Grid> {
         let script = sqlx::raw_sql(AssertSqlSafe(sql));
         let mut rows = match &mut self.driver {
             Driver::Postgres(db) => db.fetch(script).map_ok(Row::Postgres).left_stream(),
             Driver::Sqlite(db) => db.fetch(script).map_ok(Row::Sqlite).right_stream(),
         };
         let mut grid = Grid::default();
-        while let Some(row) = rows.try_next().await.map_err(|error| fault(error).at(&self.place))? {
+        while let Some(row) = rows.try_next().await.map_err(fault)? {
             if grid.is_empty() {
                 grid = Grid::new(row.width());
             }

@@ -3,6 +3,7 @@
 //! Statements number their parameters `$1`, `$2`, which both databases accept. A connection that has
 //! failed, or whose call was cancelled, is dropped, and any open transaction with it.
 
+mod backend;
 mod connection;
 mod faults;
 mod values;

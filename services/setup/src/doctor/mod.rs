@@ -162,16 +162,12 @@ fn url_of(database: &Database) -> Option<&SecretUrl> {
 
 /// A warning if the traffic leaves this machine without verified TLS.
 fn exposure(url: &SecretUrl) -> Option<String> {
-    let host = url.expose().host_str()?.trim_matches(['[', ']']).to_lowercase();
-    let is_socket = host.starts_with("%2f");
-    let is_local =
-        is_socket || host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
     let remedy = match url.expose().scheme() {
         "amqp" => "Write amqps://",
         _ => "Add sslmode=verify-full to the URL",
     };
     let weakness = match url.tls().mode {
-        _ if is_local => return None,
+        _ if url.is_local() => return None,
         Some(TlsMode::VerifyFull) => return None,
         Some(TlsMode::Require | TlsMode::VerifyCa) => "TLS does not check who the server is",
         _ => "nothing requires TLS, so personal data may cross the network in the clear",

@@ -74,8 +74,7 @@ async fn names(config: &Config, review: &mut Review) -> Result<()> {
         if catalog.describe(&format!("onefold_{}_golden", entity.name)).await?.is_some() {
             continue;
         }
-        for view in ["", "_links", "_redirects", "_history"].map(|ending| format!("{}{ending}", entity.name))
-        {
+        for view in onefold_model::views(&entity.name) {
             if catalog.describe(&view).await?.is_some() {
                 review.faults.push(Fault::setup(format!(
                     "it holds a table `{view}`, and Onefold keeps a view of that name. \

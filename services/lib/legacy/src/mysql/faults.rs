@@ -13,7 +13,11 @@ pub fn fault(error: Error) -> Fault {
         Error::Io(cause) => Fault::tls(cause),
         Error::Url(cause) => Fault::setup(cause),
         Error::Driver(
-            cause @ (DriverError::UnknownAuthPlugin { .. } | DriverError::NoClientSslFlagFromServer),
+            cause @ (DriverError::UnknownAuthPlugin { .. }
+            | DriverError::CleartextPluginDisabled
+            | DriverError::MysqlOldPasswordDisabled
+            | DriverError::NoKeyFound
+            | DriverError::NoClientSslFlagFromServer),
         ) => Fault::setup(cause),
         // Its text would be the packet, and so a row.
         Error::Driver(DriverError::UnexpectedPacket { .. }) => Fault::outage("an unexpected packet"),
@@ -30,6 +34,10 @@ fn kind(code: u16, sqlstate: &str) -> FaultKind {
         // A host that may not connect, a locked account, an expired password, TLS that is required, a
         // broken view, an ambiguous column, a generated column, clashing collations.
         (1130 | 3118 | 4151 | 1820 | 1862 | 3159 | 1356 | 1052 | 1906 | 3105 | 1267, _) => FaultKind::Setup,
+        // A way to sign in that the driver lacks.
+        (1251, _) => FaultKind::Setup,
+        // A statement in the application's trigger finds too many rows or none, or leaves a column empty.
+        (1172 | 1329 | 1364, _) => FaultKind::Refused,
         // A trigger that only an administrator may make, since the binary log is on.
         (1419, _) | (_, "28" | "3D" | "42") => FaultKind::Setup,
         // A value out of range or cut short, a check, and what a trigger signals.

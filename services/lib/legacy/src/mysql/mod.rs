@@ -2,12 +2,10 @@
 
 mod activity;
 pub(crate) mod binlog;
+mod connection;
 mod dialect;
 mod faults;
 mod grants;
-mod tls;
-
-use std::time::Duration;
 
 use async_trait::async_trait;
 pub use binlog::{Binlog, check_log};
@@ -18,14 +16,12 @@ use jiff::tz::{Offset, TimeZone};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
 use onefold_model::{Fault, FaultKind, Grid, Result, SecretUrl};
+use onefold_runtime::unless_silent;
 
 use crate::plan::Plan;
 use crate::predicate::{self, ROWS_PER_CASE};
 use crate::server::{Access, Activity, Assignment, Dialect, Server};
 use crate::shape::{self, Column, Shape};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const KEEPALIVE: Duration = Duration::from_secs(30);
 
 const SESSION: &str = "SET NAMES utf8mb4; SET autocommit = 1, sql_select_limit = 18446744073709551615, \
     sql_safe_updates = 0, sql_big_selects = 1; SELECT VERSION(), @@binlog_format";
@@ -40,13 +36,8 @@ pub struct Mysql {
 
 impl Mysql {
     pub async fn connect(url: &SecretUrl, place: String, access: Access) -> Result<Self> {
-        let connect = async {
-            let options = tls::options(url)?.prefer_socket(false).tcp_keepalive(Some(KEEPALIVE));
-            let connection = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(options)).await;
-            connection.map_err(|_| Fault::outage("no answer"))?.map_err(fault)
-        };
         let remedy = "Check the user, the password and the database in its URL";
-        let connection = connect.await.map_err(|fault| fault.advise(remedy).at(&place))?;
+        let connection = connection::open(url).await.map_err(|fault| fault.advise(remedy).at(&place))?;
         let mut server = Self { connection, place, is_mariadb: false, polls_to_skip: Some(0) };
         let facts = server.run(SESSION).await?;
         server.is_mariadb = facts.text(0, 0).contains("MariaDB");
@@ -108,7 +99,10 @@ impl Server for Mysql {
     }
 
     async fn run(&mut self, sql: &str) -> Result<Grid> {
-        self.rows(sql).await.map_err(|error| fault(error).at(&self.place))
+        let (options, id) = (self.connection.opts().clone(), self.connection.id());
+        let statement = async { self.rows(sql).await.map_err(fault) };
+        let outcome = unless_silent(statement, || connection::is_at_work(&options, id)).await;
+        outcome.map_err(|fault| fault.at(&self.place))
     }
 
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {

@@ -2,17 +2,15 @@
 
 use super::Parsed;
 use super::document::Item;
-use crate::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds, limits};
+use crate::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds, limits, views};
 
 const RESERVED_COLUMNS: [&str; 5] = ["id", "version", "updated_at", "valid_from", "valid_to"];
-const TABLE_SUFFIXES: [&str; 6] = ["", "_links", "_redirects", "_history", "_addresses", "_erasures"];
 
 pub fn parse(tables: &Item, sources: &[&str]) -> Parsed<Vec<Entity>> {
     let items = tables.entries()?;
     for item in &items {
         let shadows = |other: &&Item| {
-            let table = |suffix: &&str| item.key().eq_ignore_ascii_case(&format!("{}{suffix}", other.key()));
-            other.key() != item.key() && TABLE_SUFFIXES.iter().any(table)
+            other.key() != item.key() && views(other.key()).any(|view| view.eq_ignore_ascii_case(item.key()))
         };
         if let Some(other) = items.iter().find(shadows) {
             return Err(item.error(format!("`{}` has a table of this name; rename one of them", other.key())));

@@ -69,6 +69,11 @@ fn errors_name_the_line_and_the_remedy() {
         ),
         ("\"person_name\"", "\"persn_name\"", "line 8: entities.client.fields.name: unknown field type"),
         ("${PASSWORD}", "${SECRET}", "line 2: store: the environment variable SECRET is not set"),
+        (
+            "db/golden",
+            "db/golden?currentSchema=crm",
+            "line 2: store: the parameter `currentSchema` would have no",
+        ),
         ("\"sweep\"", "\"audit\"", "line 12: sources.bank: `audit_column` is missing"),
         ("[\"bank\"]", "[\"bnak\"]", "line 9: entities.client.fields.phone.sources: unknown source `bnak`"),
         (
