@@ -1,5 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -18,6 +19,21 @@ fn get(address: &str, path: &str) -> (u16, String) {
 fn metric(address: &str, series: &str) -> Option<f64> {
     let body = get(address, "/metrics").1;
     body.lines().find_map(|line| line.strip_prefix(&format!("onefold_{series} "))?.parse().ok())
+}
+
+fn the_deployment_and_the_manual_name_real_metrics(served: &str) {
+    let real: BTreeSet<&str> =
+        served.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    let (alerts, dashboard) =
+        (include_str!("../deploy/prometheus/alerts.yml"), include_str!("../deploy/grafana/dashboard.json"));
+    let words = |text: &'static str| text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let names = |text| words(text).filter(|word| word.starts_with("onefold_")).collect::<BTreeSet<_>>();
+    assert!(names(alerts).len() > 3 && names(alerts).is_subset(&real), "{:?}", names(alerts));
+    assert_eq!(names(dashboard), real);
+    for name in real {
+        let cell = format!("`{}`", name.trim_start_matches("onefold_"));
+        assert!(include_str!("../docs/monitoring.md").contains(&cell), "the manual lacks {name}");
+    }
 }
 
 #[test]
@@ -51,6 +67,8 @@ fn each_service_shows_its_work_and_what_it_waits_for() {
         world.until(series, || metric(address, series) >= Some(least));
         world.until("it is ready", || get(address, "/readyz").0 == 200);
     }
+
+    the_deployment_and_the_manual_name_real_metrics(&get(&agent, "/metrics").1);
 
     world.kill_service("subscriber --monitor 127.0.0.1:0");
     world.bank.insert(4, &ivo());
