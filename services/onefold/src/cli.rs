@@ -117,6 +117,12 @@ pub enum Command {
     },
     /// Remove the slots, triggers and tables that Onefold put into a source
     Detach { source: String },
+    /// Run a warehouse job, or list its runs
+    #[command(subcommand)]
+    Job(onefold_warehouse::JobCommand),
+    /// Write the DDL and jobs of a Data Vault or a star schema, or a page of documents
+    #[command(subcommand)]
+    Generate(onefold_warehouse::GenerateCommand),
     /// Clean one value
     Clean(onefold_dedupe::CleanArgs),
     /// Describe each column of a file or a source

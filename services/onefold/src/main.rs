@@ -23,6 +23,7 @@ use clap::Parser;
 use cli::{Cli, Command};
 use onefold_model::Config;
 use onefold_store::Store;
+use onefold_warehouse::Project;
 use services::Services;
 
 #[global_allocator]
@@ -56,7 +57,14 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Init(args) => block_on(args.run(&cli.config)),
         Command::Doctor(args) => block_on(args.run(&cli.config, onefold_agent::rehearse)),
         Command::Run { once, no_write, address } => {
-            block_on(services(address.applied_to(config()?)).run_all(once, no_write))
+            let project = Project::new(config()?, &cli.config)?;
+            let all = services(address.applied_to(config()?)).run_all(once, no_write);
+            block_on(async {
+                tokio::select! {
+                    outcome = all => outcome,
+                    never = onefold_warehouse::schedule(&project), if !once && !no_write => match never {},
+                }
+            })
         }
         Command::Api(address) => block_on(services(address.applied_to(config()?)).run_api()),
         Command::Token(action) => block_on(tokens::command(&config()?, action)),
@@ -78,6 +86,8 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Train { entities, dry_run, json } => {
             block_on(matching::train(&config()?, &entities, dry_run, json))
         }
+        Command::Job(command) => block_on(command.run(Project::new(config()?, &cli.config)?)),
+        Command::Generate(command) => block_on(command.run(Project::new(config()?, &cli.config)?)),
         Command::Clean(args) => args.run(),
         Command::Profile(args) if profile::is_file(&args, &cli.config) => args.run(),
         Command::Profile(args) => block_on(profile::source(&config()?, &args)),

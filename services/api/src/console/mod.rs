@@ -5,6 +5,7 @@ mod audit;
 mod charts;
 mod difference;
 mod edit;
+mod jobs;
 mod layout;
 mod model;
 mod overview;

@@ -69,6 +69,7 @@ pub async fn page(Extension(visit): Extension<Visit>) -> Answer<Page> {
             @if let Err(problem) = &survey { p.notice.warn { (sentence(&problem.detail)) } }
             (figures(&visit, &sources, goldens, survey.as_deref().ok()))
             (the_loop(&sources, goldens, &steps, survey.is_ok()))
+            (super::jobs::card(&status.jobs))
             @if let Ok(survey) = &survey { (quality(desk, &survey.quality)) }
         }
     };

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, ensure};
 use onefold_files::Malformed;
+use onefold_files::needs_guard;
 use onefold_model::{FieldType, GoldenId};
 use onefold_resolve::RecordId;
 use onefold_resolve::clean::part_names;
@@ -51,17 +52,6 @@ impl Sheet {
 
     fn end_row(&mut self) -> csv::Result<()> {
         self.0.write_record(None::<&[u8]>)
-    }
-}
-
-/// A signed number, such as a phone, is no formula. Text that looks guarded is guarded again, so that taking
-/// one apostrophe off always gives the original.
-fn needs_guard(text: &str) -> bool {
-    let is_number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    match text.bytes().next() {
-        None | Some(b'0'..) if !text.starts_with(['=', '@']) => false,
-        Some(b'+' | b'-') if is_number(&text[1..]) => false,
-        _ => text.trim_start_matches(['\'', ' ', '\n']).starts_with(['=', '+', '-', '@', '\t', '\r']),
     }
 }
 

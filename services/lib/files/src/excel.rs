@@ -44,6 +44,17 @@ pub(crate) fn open(bytes: Bytes, options: &Options) -> Opened {
     Ok((names, Box::new(excel)))
 }
 
+/// A workbook's visible sheets.
+pub fn sheet_names(path: &std::path::Path) -> Result<Vec<String>, Error> {
+    let bytes: Bytes = Cursor::new(std::fs::read(path)?.into());
+    let workbook = calamine::open_workbook_auto_from_rs(bytes).map_err(damaged)?;
+    Ok(workbook.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect())
+}
+
+fn is_shown(sheet: &&calamine::Sheet) -> bool {
+    sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet
+}
+
 impl Excel {
     fn receive(&mut self) -> Result<(), Error> {
         self.batch = self.batches.recv().map_err(|_| damaged("its reader gave up"))??;
@@ -83,10 +94,7 @@ fn choose_sheet(workbook: &mut Sheets<Bytes>, options: &Options) -> Result<Strin
         return Ok(found.ok_or_else(|| UnknownName::new("sheet", wanted, names()))?.to_owned());
     }
     let mut best: Option<(usize, &str)> = None;
-    for sheet in sheets
-        .iter()
-        .filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet)
-    {
+    for sheet in sheets.iter().filter(is_shown) {
         each_batch(workbook, &sheet.name, |rows| {
             let matches = rows
                 .iter()

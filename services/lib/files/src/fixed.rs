@@ -65,12 +65,18 @@ pub(crate) fn open(input: Box<dyn Read + Send>, columns: &[FixedColumn]) -> Open
 /// Fills `row`, and gives the line's length in characters.
 fn cut(text: &str, columns: &[FixedColumn], offsets: &mut Vec<usize>, row: &mut Row) -> usize {
     offsets.clear();
-    offsets.extend(text.char_indices().map(|(at, _)| at));
-    let offset = |character: usize| offsets.get(character).copied().unwrap_or(text.len());
+    let is_ascii = text.is_ascii();
+    if !is_ascii {
+        offsets.extend(text.char_indices().map(|(at, _)| at));
+    }
+    let offset = |character: usize| match is_ascii {
+        true => character.min(text.len()),
+        false => offsets.get(character).copied().unwrap_or(text.len()),
+    };
     for column in columns {
         row.push(text[offset(column.first - 1)..offset(column.last)].trim_matches([' ', '\0']));
     }
-    offsets.len()
+    if is_ascii { text.len() } else { offsets.len() }
 }
 
 impl Rows for Fixed {

@@ -15,7 +15,8 @@ pub fn loose_name(name: &str) -> String {
     onefold_resolve::clean::fold(name).replace(' ', "")
 }
 
-pub(crate) fn position(header: &[String], name: &str) -> Result<usize, Error> {
+/// Finds a column whatever its letter case, spacing and punctuation.
+pub fn position(header: &[String], name: &str) -> Result<usize, Error> {
     let loose = loose_name(name);
     let tests: [&dyn Fn(&str) -> bool; 3] = [
         &|known| known == name.trim(),

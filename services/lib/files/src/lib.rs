@@ -8,6 +8,7 @@ mod dictionaries;
 mod error;
 mod excel;
 mod fixed;
+mod formulas;
 mod header;
 mod json_lines;
 mod keyed;
@@ -25,7 +26,9 @@ use std::path::Path;
 
 pub use dictionaries::{DictionariesError, read_dictionaries};
 pub use error::Error;
-pub use header::loose_name;
+pub use excel::sheet_names;
+pub use formulas::needs_guard;
+pub use header::{loose_name, position};
 pub use json_lines::json_cells;
 pub use onefold_model::{Encoding, FixedColumn, Format};
 pub use options::Options;

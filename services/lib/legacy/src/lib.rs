@@ -17,6 +17,7 @@ mod poll;
 mod postgres;
 mod predicate;
 mod reader;
+mod remote;
 mod server;
 mod shape;
 mod sqlite;
@@ -31,6 +32,7 @@ pub use highest::highest_backref;
 pub use mapping::{Rejected, Rows};
 pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};
+pub use remote::Remote;
 pub use writer::{Unwritten, Writer};
 
 /// For the fuzz targets.

@@ -66,6 +66,13 @@ impl Fault {
         self
     }
 
+    /// Puts a wider place, such as a job's step, before the one that is known.
+    #[must_use]
+    pub fn within(mut self, place: impl fmt::Display) -> Self {
+        self.place = Some(self.place.map_or(place.to_string(), |inner| format!("{place}: {inner}")));
+        self
+    }
+
     /// The cause and the remedy, without the place.
     pub fn message(&self) -> &str {
         &self.message

@@ -13,6 +13,9 @@ pub struct Grid {
 const NULL: usize = 1 << (usize::BITS - 1);
 
 impl Grid {
+    /// The rows in each grid of a long stream.
+    pub const BATCH_ROWS: usize = 1_000;
+
     pub fn new(width: usize) -> Self {
         Self { width, ..Self::default() }
     }

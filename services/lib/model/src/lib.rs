@@ -14,7 +14,7 @@ mod source;
 mod tls;
 
 pub use config::expand_variables;
-pub use config::{Config, ConfigError, Retention};
+pub use config::{Config, ConfigError, Document, Item, Retention, Section};
 pub use database::{Database, SecretUrl};
 pub use delivery::{Delivery, DeliverySource, MaxDeletes, Program, Push, PushSource, Supply};
 pub use entity::{Entity, Field, FieldType, Region, Rule, Survive, Thresholds, views};

@@ -57,6 +57,13 @@ impl Source {
         }
     }
 
+    pub fn key(&self) -> &[String] {
+        let (Origin::Table(Table { key, .. })
+        | Origin::Delivery(Delivery { key, .. })
+        | Origin::Push(Push { key, .. })) = &self.origin;
+        key
+    }
+
     pub fn takes_backrefs(&self) -> bool {
         matches!(&self.origin, Origin::Table(table) if table.takes_backrefs())
     }

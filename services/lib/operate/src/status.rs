@@ -4,6 +4,7 @@ use std::io::Write;
 
 use onefold_model::{Config, Micros, Result, Source};
 use onefold_runtime::now;
+use onefold_store::jobs::JobRun;
 use onefold_store::{Backlog, Progress, Report, Role, Session, Store};
 use serde::Serialize;
 
@@ -16,6 +17,8 @@ pub struct Status {
     pub entities: Vec<EntityStatus>,
     /// Parked items whose source the config lacks, as after a misspelt routing key.
     pub parked_without_source: i64,
+    /// Each job's latest run.
+    pub jobs: Vec<JobRun>,
     /// The roles whose holders are at work.
     #[serde(skip)]
     pub working: Vec<String>,
@@ -87,6 +90,7 @@ pub async fn read(config: &Config, store: &Store, session: &mut Session) -> Resu
         });
     }
     status.parked_without_source = parked.values().sum();
+    status.jobs = store.latest_job_runs(session).await?;
     Ok(status)
 }
 
@@ -186,6 +190,7 @@ impl Status {
                 }
             }
         }
+        self.jobs.iter().try_for_each(|run| writeln!(out, "{run}"))?;
         if self.parked_without_source > 0 {
             writeln!(out, "{} parked items name no source of this config", self.parked_without_source)?;
         }

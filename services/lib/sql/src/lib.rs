@@ -4,6 +4,7 @@
 //! failed, or whose call was cancelled, is dropped, and any open transaction with it.
 
 mod backend;
+mod bulk;
 mod connection;
 mod faults;
 mod values;

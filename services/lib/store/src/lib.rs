@@ -3,6 +3,7 @@
 mod calls;
 mod entity;
 mod feed;
+pub mod jobs;
 mod lease;
 mod migrations;
 mod outbox;
@@ -34,7 +35,7 @@ pub use parked::{Parked, ParkedItem, RefusedWrites, Stage};
 pub use pushed::Pushed;
 pub use requests::{Order, Request, RequestKind};
 pub use rulings::RulingPart;
-pub use sheet::Cell;
+pub use sheet::{Cell, Sheet};
 pub use sources::Progress;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 pub use suppressed::{Suppressed, key_digest};
@@ -60,13 +61,13 @@ impl Store {
     }
 
     pub async fn connect(&self) -> Result<Session> {
-        let mut db = self.open().await?;
+        let mut db = self.open(format!("the store at {}", self.database)).await?;
         self.migrated.get_or_try_init(|| migrations::run(&self.database, &mut db)).await?;
         Ok(Session { db })
     }
 
-    async fn open(&self) -> Result<Db> {
-        let place = format!("the store at {}", self.database);
+    /// A connection with the store's settings, which makes none of its tables. `place` names it in errors.
+    pub async fn open(&self, place: String) -> Result<Db> {
         match &self.database {
             Database::Postgres(url) => {
                 let mut db = Db::postgres(url, place).await?;

@@ -20,6 +20,11 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
         include_str!("../migrations/postgres/0002_stewards.sql"),
         include_str!("../migrations/sqlite/0002_stewards.sql"),
     ),
+    (
+        "jobs",
+        include_str!("../migrations/postgres/0003_jobs.sql"),
+        include_str!("../migrations/sqlite/0003_jobs.sql"),
+    ),
 ];
 
 pub async fn run(database: &Database, db: &mut Db) -> Result<()> {

@@ -3,6 +3,7 @@
 mod activity;
 pub(crate) mod binlog;
 mod connection;
+mod bulk;
 mod dialect;
 mod faults;
 mod grants;

@@ -18,7 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Far above any statement's time, so that only a server that has vanished reaches it.
 const SILENCE_LIMIT: Duration = Duration::from_secs(300);
 
-pub struct Connection(Client<Compat<TcpStream>>);
+pub struct Connection(pub(super) Client<Compat<TcpStream>>);
 
 impl Connection {
     pub async fn open(url: &SecretUrl) -> Result<Self> {
@@ -97,7 +97,7 @@ fn config(secret: &SecretUrl) -> Result<Config> {
 }
 
 /// The dialect has the server turn every other type into text.
-fn push(grid: &mut Grid, cell: &ColumnData) -> Result<()> {
+pub(super) fn push(grid: &mut Grid, cell: &ColumnData) -> Result<()> {
     let mut integer = |value: Option<i64>| {
         let mut digits = itoa::Buffer::new();
         grid.push(value.map(|value| digits.format(value)));

@@ -1,5 +1,6 @@
 //! SQL Server as a source.
 
+mod bulk;
 mod connection;
 mod dialect;
 mod faults;

@@ -111,18 +111,21 @@ fn format(section: &Section) -> Parsed<Option<Format>> {
         (Some(false), Some(columns)) => Err(columns.error("only format = \"fixed\" takes this; remove it")),
         (Some(true), _) | (_, Some(_)) => {
             let columns = section.require("columns", "place each, as in columns = { id = [1, 9] }")?;
-            Ok(Some(Format::Fixed(columns.entries()?.iter().map(fixed_column).collect::<Parsed<_>>()?)))
+            let column = |item: &Item| FixedColumn::parse(item.key(), item);
+            Ok(Some(Format::Fixed(columns.entries()?.iter().map(column).collect::<Parsed<_>>()?)))
         }
         _ => section.map("format", Item::parsed),
     }
 }
 
-fn fixed_column(item: &Item) -> Parsed<FixedColumn> {
-    let span: Option<Vec<usize>> = item.list()?.iter().map(|end| end.parsed().ok()).collect();
-    match span.as_deref() {
-        Some(&[first, last]) if (1..=last).contains(&first) => {
-            Ok(FixedColumn { name: item.key().into(), first, last })
+impl FixedColumn {
+    pub fn parse(name: &str, span: &Item) -> Parsed<Self> {
+        let ends: Option<Vec<usize>> = span.list()?.iter().map(|end| end.parsed().ok()).collect();
+        match ends.as_deref() {
+            Some(&[first, last]) if (1..=last).contains(&first) => {
+                Ok(Self { name: name.into(), first, last })
+            }
+            _ => Err(span.error("write its first and last character, counted from 1, as in [1, 9]")),
         }
-        _ => Err(item.error("write its first and last character, counted from 1, as in [1, 9]")),
     }
 }

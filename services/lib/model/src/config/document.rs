@@ -92,6 +92,11 @@ impl<'a> Item<'a> {
         self.document.folder()
     }
 
+    /// As TOML calls it, such as "integer".
+    pub fn type_name(&self) -> &'static str {
+        self.value.type_str()
+    }
+
     pub fn is_table(&self) -> bool {
         self.value.is_table()
     }
@@ -150,12 +155,13 @@ impl<'a> Item<'a> {
         self.list()?.iter().map(Item::text).collect()
     }
 
-    /// Text, a number or a boolean, as text.
+    /// Text, a number, a boolean or a date, as text.
     pub fn scalar(&self) -> Parsed<String> {
         match self.value {
             DeValue::Integer(number) => Ok(number.to_string()),
             DeValue::Float(number) => Ok(number.to_string()),
             DeValue::Boolean(flag) => Ok(flag.to_string()),
+            DeValue::Datetime(moment) => Ok(moment.to_string()),
             _ => self.text(),
         }
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::{API_SOURCE, Database, Entity, SecretUrl, Source, UnknownName};
-use document::{Document, Item};
+pub use document::{Document, Item, Section};
 pub use variables::expand as expand_variables;
 
 #[derive(Debug, Clone)]

@@ -1,0 +1,11 @@
+-- `arguments` and `steps` are JSON.
+CREATE TABLE onefold_job_runs (
+    id         BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job        TEXT NOT NULL,
+    state      TEXT NOT NULL DEFAULT 'running',
+    started_at BIGINT NOT NULL,
+    ended_at   BIGINT NOT NULL DEFAULT 0,
+    error      TEXT,
+    arguments  TEXT NOT NULL DEFAULT '{}',
+    steps      TEXT NOT NULL DEFAULT '[]'
+);
