@@ -46,4 +46,5 @@ mod upkeep;
 mod values;
 mod vehicles;
 mod verify;
+mod warehouse;
 mod write_back;

@@ -225,6 +225,14 @@ impl Reader<'_> {
             }
             (_, None, None) => self.stored_rows(verb)?,
         };
+        // Without the store's write-ahead log, the reader would hold up the writer.
+        if let Origin::Table(file @ Database::Sqlite(_), _) | Origin::Query(file @ Database::Sqlite(_), _) =
+            &origin
+            && *file == self.working
+            && *file != self.project.config.store
+        {
+            return Err(verb.error("this is the working database; read it with `select`"));
+        }
         Ok(Import { origin, columns })
     }
 

@@ -13,7 +13,7 @@ use super::rejects::Rejects;
 use super::scope::Scope;
 use super::{import, sql};
 use crate::Project;
-use crate::connection::Connection;
+use crate::connection::{Connection, shape};
 use crate::job::{Action, Node, Plan};
 
 pub struct Runner<'a> {
@@ -82,7 +82,8 @@ impl Runner<'_> {
             }
         };
         let Some(checks) = node.action.checks() else { return Ok(StepRun { rows, ..StepRun::default() }) };
-        let (total, columns) = (rows + work.rejects.count, work.working.columns(&work.table).await?);
+        let (total, sample) = (rows + work.rejects.count, format!("SELECT * FROM {} LIMIT 100", work.table));
+        let (columns, _) = shape(work.working.db()?, &sample).await?;
         for (reason, condition) in &checks.reject {
             let condition = work.scope.bound(condition, work.working.is_postgres());
             work.rejects.take(work.working, &work.table, &columns, reason, &condition).await?;

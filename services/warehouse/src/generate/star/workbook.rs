@@ -182,9 +182,8 @@ fn add_field(table: &mut Table, row: &Row, is_fixed: bool, on_postgres: bool) ->
 
 /// A sheet may show 12 as 12.0.
 fn count(cell: &Cell) -> Checked<usize> {
-    let whole = cell.text.split_once(['.', ',']).filter(|(_, zeros)| ["0", "00"].contains(zeros));
-    match whole.map_or(&*cell.text, |(whole, _)| whole).parse::<u16>() {
-        Ok(count @ 1..) => Ok(count.into()),
+    match cell.text.replace(',', ".").parse::<f64>() {
+        Ok(count @ 1.0..=65_535.0) if count.fract() == 0.0 => Ok(count as usize),
         _ => wrong(cell, "write a number of characters from 1 to 65535"),
     }
 }

@@ -69,6 +69,11 @@ impl Load {
         self.parent.as_ref().unwrap_or(&self.ends[0].hub)
     }
 
+    /// A row that lacks a part of a key has no hash for it, and names no hub or link.
+    fn having(&self, hash: &str) -> String {
+        if self.is_golden { String::new() } else { format!("s.{} IS NOT NULL AND ", quoted(hash)) }
+    }
+
     fn stage(&self, script: &mut Script) {
         let on_postgres = script.on_postgres;
         let hashed = |name: String, sql| Column { name, kind: Kind::Text, sql };
@@ -100,7 +105,7 @@ impl Load {
             .chain(&self.payload)
             .map(Column::selected)
             .join(",\n  ");
-        let (mut select, mut reject) = (format!("\n  {all}\nFROM {} AS t", self.from), String::new());
+        let (select, mut reject) = (format!("\n  {all}\nFROM {} AS t", self.from), String::new());
         let mut unique = match (&self.link, self.satellites.first()) {
             (Some(_), _) => self.ends.iter().map(|end| hash_key(&end.role)).collect(),
             (None, Some(satellite)) => {
@@ -111,10 +116,7 @@ impl Load {
         if self.is_golden && on_postgres {
             // PostgreSQL joins by hashing, and needs no index.
             unique.clear();
-        } else if self.satellites.is_empty() {
-            select +=
-                &format!("\nWHERE {} IS NOT NULL", keys.iter().map(|key| &key.sql).join(" IS NOT NULL AND "));
-        } else if !self.is_golden {
+        } else if !self.is_golden && !self.satellites.is_empty() {
             let missing = unique.iter().map(|name| format!("{} IS NULL", quoted(name))).join(" OR ");
             reject = format!("{{ {} = {} }}", key("its key is missing"), text(&missing));
         }
@@ -141,12 +143,16 @@ impl Load {
         };
         let insert = format!(
             "INSERT INTO {hub} ({hash}, {}, load_date, record_source)\nSELECT {key}, :run_time, {origin} FROM {} s\n\
-             WHERE NOT EXISTS (SELECT 1 FROM {hub} t WHERE t.{hash} = s.{staged_hash}){grouped}",
+             WHERE {}NOT EXISTS (SELECT 1 FROM {hub} t WHERE t.{hash} = s.{staged_hash}){grouped}",
             names("", &end.key),
             self.staged(),
+            self.having(&hash_key(&end.role)),
         );
         let is_own = self.name.trim_start_matches("hub_") == end.role;
-        script.run(&if is_own { table.into() } else { format!("{}_{}_hub", self.name, end.role) }, &[insert]);
+        script.run(
+            &if is_own { table.into() } else { format!("hub_{}_from_{}", end.role, self.name) },
+            &[insert],
+        );
         Ok(())
     }
 
@@ -175,7 +181,8 @@ impl Load {
         );
         let insert = format!(
             "INSERT INTO {link} ({hashes}, load_date, record_source)\nSELECT {hashes}, :run_time, record_source \
-             FROM {stage} s\nWHERE NOT EXISTS (SELECT 1 FROM {link} t WHERE {}{})",
+             FROM {stage} s\nWHERE {}NOT EXISTS (SELECT 1 FROM {link} t WHERE {}{})",
+            self.having(&hash),
             same([&hash]),
             if expires { " AND t.load_end_date IS NULL" } else { "" },
         );
