@@ -182,8 +182,8 @@ pub async fn shape(db: &mut Db, query: &str) -> Result<(Columns, String)> {
         let found = db.run(&select(&widest)).await?;
         for (at, (_, kind)) in columns.iter_mut().enumerate() {
             *kind = match (*kind, found.text(0, at)) {
-                (Kind::Text, "1") => Kind::Integer,
-                (Kind::Text | Kind::Integer, "2") => Kind::Decimal,
+                // Sums that are whole today need not be tomorrow.
+                (Kind::Text, "1" | "2") | (Kind::Integer, "2") => Kind::Decimal,
                 (Kind::Integer | Kind::Decimal | Kind::Float, "3") => Kind::Text,
                 (declared, _) => declared,
             };

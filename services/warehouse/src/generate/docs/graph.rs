@@ -38,7 +38,9 @@ impl Graph {
         lines: impl IntoIterator<Item = String>,
         inputs: Vec<usize>,
     ) -> usize {
-        let layer = inputs.iter().map(|&input| self.0[input].layer + 1).max().unwrap_or(0);
+        // Outputs that follow one another go down the page.
+        let after = |input: &Card| input.layer + usize::from(class != "output" || input.class != class);
+        let layer = inputs.iter().map(|&input| after(&self.0[input])).max().unwrap_or(0);
         let bottoms =
             self.0.iter().filter(|card| card.layer == layer).map(|card| card.top + card.height() + PADDING);
         let top = bottoms.max().unwrap_or(1);
@@ -50,6 +52,9 @@ impl Graph {
         let width = self.0.iter().map(|card| card.left() + WIDTH + 1).max().unwrap_or(0);
         let height = self.0.iter().map(|card| card.top + card.height() + 1).max().unwrap_or(0);
         let arrow = |from: &Card, to: &Card| {
+            if from.layer == to.layer {
+                return format!("M{} {}V{}m-4 -7l4 7l4 -7", to.left() + GAP, from.top, to.top);
+            }
             let ((x1, y1), (x2, y2)) = ((from.left() + WIDTH, from.top + LINE), (to.left(), to.top + LINE));
             format!("M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}m-7 -4l7 4l-7 4", x1 + GAP / 2, x2 - GAP / 2)
         };
