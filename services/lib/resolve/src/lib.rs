@@ -40,4 +40,4 @@ pub use review::Doubt;
 pub use rulings::{Anchor, Ruling, RulingChanges, Verdict};
 pub use storage::{RecordId, ValueView};
 pub use survey::{SourceSurvey, Trial, WeightSurvey};
-pub use survive::Golden;
+pub use survive::{Golden, default_rule};

@@ -81,7 +81,7 @@ fn is_name_part(kind: FieldType) -> bool {
 }
 
 /// What a party is does not change, so the majority corrects slips. How to reach it does.
-fn default_rule(kind: FieldType) -> Rule {
+pub fn default_rule(kind: FieldType) -> Rule {
     use FieldType::*;
     match kind {
         PersonName | GivenName | MiddleName | FamilyName | OrgName => Rule::MostFrequent,

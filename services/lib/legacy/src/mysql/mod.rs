@@ -2,8 +2,8 @@
 
 mod activity;
 pub(crate) mod binlog;
-mod connection;
 mod bulk;
+mod connection;
 mod dialect;
 mod faults;
 mod grants;

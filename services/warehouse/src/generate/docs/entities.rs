@@ -79,7 +79,7 @@ fn facts(source: &Source) -> Vec<String> {
 fn rule(field: &Field) -> String {
     let stated =
         field.survive.as_ref().map(|survive| format!("{} {}", survive.rule, survive.sources.join(", ")));
-    stated.unwrap_or_else(|| "the type's default".into())
+    stated.unwrap_or_else(|| onefold_resolve::default_rule(field.kind).to_string())
 }
 
 /// How a source makes a field. Empty if it does not.
