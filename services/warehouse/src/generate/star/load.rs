@@ -100,17 +100,17 @@ impl Table {
             statements
                 .push(format!("UPDATE {dim} AS t SET {set} FROM {stage} s\nWHERE {matches} AND {changed}"));
         }
-        let close =
-            format!("UPDATE {dim} AS t SET valid_to = :run_time, is_current = FALSE WHERE is_current\n ");
-        let (staged, changed) =
-            (format!("EXISTS (SELECT 1 FROM {stage} s WHERE {matches}"), differs(titles(&type_2)));
+        let close = format!("UPDATE {dim} AS t SET valid_to = :run_time, is_current = FALSE");
+        let changed = differs(titles(&type_2));
         match self.entity {
             // A party that has merged or gone has no current version.
-            Some(_) => {
-                statements.push(format!("{close} AND id IS NOT NULL AND NOT {staged} AND NOT {changed})"))
-            }
+            Some(_) => statements.push(format!(
+                "{close} WHERE is_current AND id IS NOT NULL\n  \
+                 AND NOT EXISTS (SELECT 1 FROM {stage} s WHERE {matches} AND NOT {changed})"
+            )),
             None if type_2.is_empty() => {}
-            None => statements.push(format!("{close} AND {staged} AND {changed})")),
+            None => statements
+                .push(format!("{close} FROM {stage} s\nWHERE t.is_current AND {matches} AND {changed}")),
         }
         let values = names("", all.iter().copied());
         statements.push(format!(

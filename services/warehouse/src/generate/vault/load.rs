@@ -9,12 +9,16 @@ use crate::connection::literal;
 use crate::generate::script::{Column, Script, escaped, key, names, same, text, texts};
 use crate::kind::Kind;
 
-const HASH: &str = "uuid NOT NULL";
 const TIME: &str = "timestamptz NOT NULL";
 const DIFF: &str = "hash_diff";
 
 fn defined(name: &str, definition: &str) -> (String, String) {
     (name.into(), definition.into())
+}
+
+/// On SQLite, any other type than the stage's would keep a comparison from using its index.
+fn hash_type(script: &Script) -> &'static str {
+    if script.on_postgres { "uuid NOT NULL" } else { "text NOT NULL" }
 }
 
 fn hash_key(name: &str) -> String {
@@ -129,7 +133,7 @@ impl Load {
     fn hub(&self, script: &mut Script, table: &str, end: &End, is_unique: bool) -> Result<()> {
         let hash = hash_key(&end.hub);
         let mut columns = vec![
-            defined(&hash, "uuid NOT NULL UNIQUE"),
+            defined(&hash, &format!("{} UNIQUE", hash_type(script))),
             defined(&format!("{}_sk", end.hub), script.counter()),
         ];
         columns.extend(end.key.iter().map(Column::defined_as_key));
@@ -159,7 +163,8 @@ impl Load {
     fn link(&self, script: &mut Script, table: &str, Link { name, expiry }: &Link) -> Result<()> {
         let (hash, ends) = (hash_key(name), self.ends.iter().map(|end| hash_key(&end.role)).collect_vec());
         let expires = *expiry != Expiry::Never;
-        let mut columns = [&hash].into_iter().chain(&ends).map(|name| defined(name, HASH)).collect_vec();
+        let mut columns =
+            [&hash].into_iter().chain(&ends).map(|name| defined(name, hash_type(script))).collect_vec();
         let hashes = columns.iter().map(|column| quoted(&column.0)).join(", ");
         columns.extend([defined("load_date", TIME), defined("record_source", "text NOT NULL")]);
         columns.extend(expires.then(|| defined("load_end_date", "timestamptz")));
@@ -192,9 +197,12 @@ impl Load {
 
     fn satellite(&self, script: &mut Script, table: &str, satellite: &Satellite) -> Result<()> {
         let hash = hash_key(self.parent());
-        let mut columns =
-            vec![defined(&hash, HASH), defined("load_date", TIME), defined("load_end_date", "timestamptz")];
-        columns.extend([defined(DIFF, HASH), defined("record_source", "text NOT NULL")]);
+        let mut columns = vec![
+            defined(&hash, hash_type(script)),
+            defined("load_date", TIME),
+            defined("load_end_date", "timestamptz"),
+        ];
+        columns.extend([defined(DIFF, hash_type(script)), defined("record_source", "text NOT NULL")]);
         columns.extend(satellite.columns.iter().map(Column::defined));
         let row = [&hash].into_iter().chain(&satellite.multi_active).map(String::as_str).collect_vec();
         let primary = format!("PRIMARY KEY ({}, load_date)", row.iter().map(|name| quoted(name)).join(", "));
