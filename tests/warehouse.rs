@@ -337,7 +337,8 @@ fn a_scheduled_job_never_overlaps_and_a_crash_leaves_no_tables(mut world: World)
     world.start();
     world.until("a run is left out", || world.service("run").log().contains("leaving out a run"));
     assert_says(&world.onefold(&["job", "run", "tick"]).fails(), &["running already"]);
-    assert_eq!((world.store.count("onefold_job_runs"), working_tables(&world.store)), (1, 1));
+    world.until("its table is made", || working_tables(&world.store) == 1);
+    assert_eq!(world.store.count("onefold_job_runs"), 1);
 
     world.kill();
     holder.run("ROLLBACK");
