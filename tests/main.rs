@@ -22,6 +22,7 @@ mod doctor;
 mod drivers;
 mod erase;
 mod events;
+mod golden_values;
 mod manual;
 mod mapping;
 mod mistakes;

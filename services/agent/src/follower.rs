@@ -11,7 +11,7 @@ use onefold_legacy::{Detected, Detector, Reader, Scan, detector};
 use onefold_model::{Micros, Result, TableSource};
 use onefold_proto::ChangeBatch;
 use onefold_runtime::{Retry, crash_point, now, paced};
-use onefold_store::{Lease, Session};
+use onefold_store::{Lease, RequestKind, Session};
 use tokio::time::{Instant, sleep_until};
 
 use crate::bookmark::Bookmark;
@@ -33,6 +33,8 @@ pub struct Follower<'a> {
     schedule: Schedule,
     sweep: Option<Sweep>,
     is_store_empty: bool,
+    /// The last request whose keys have been read again.
+    last_reread: i64,
     detector_behind_since: Option<Micros>,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Follower<'a> {
             schedule,
             sweep: None,
             is_store_empty: start.records == 0,
+            last_reread: 0,
             detector_behind_since: None,
         })
     }
@@ -217,6 +220,13 @@ impl<'a> Follower<'a> {
     async fn check_store(&mut self) -> Result<()> {
         let mut requests = self.store.requests().await?;
         requests.retain(|request| request.source == self.source.name);
+        for request in &requests {
+            if request.kind == RequestKind::Reread && request.id > self.last_reread {
+                self.last_reread = request.id;
+                let keys = self.store.keys_to_reread(request.id).await?;
+                self.publish_keys(distinct(keys), self.bookmark.is_loading).await?;
+            }
+        }
         if self.schedule.note(&requests) {
             self.detector.set_goal().await?;
         }

@@ -116,7 +116,12 @@ pub enum Command {
         json: bool,
     },
     /// Remove the slots, triggers and tables that Onefold put into a source
-    Detach { source: String },
+    Detach {
+        source: String,
+        /// First put back the values that it overwrote, unless they have been edited since
+        #[arg(long)]
+        restore: bool,
+    },
     /// Run a warehouse job, or list its runs
     #[command(subcommand)]
     Job(onefold_warehouse::JobCommand),

@@ -4,15 +4,19 @@ use anyhow::{Result, bail};
 use onefold_model::{Config, FaultKind};
 use onefold_store::{Role, Store};
 
-pub async fn command(config: &Config, name: &str) -> Result<()> {
+pub async fn command(config: &Config, name: &str, restores: bool) -> Result<()> {
     let mut removed = Vec::new();
     if let Some(source) = config.source(name)?.as_table() {
-        refuse_while_running(&Store::new(config.store.clone()), name).await?;
+        let store = Store::new(config.store.clone());
+        refuse_while_running(&store, name).await?;
+        if restores {
+            crate::restore::run(&source, &store).await?;
+        }
         let outcome = onefold_legacy::detach(&source, &mut removed).await;
         removed.iter().for_each(|object| println!("removed {object}"));
         outcome?;
     }
-    if removed.is_empty() {
+    if removed.is_empty() && !restores {
         println!("source {name} holds nothing that Onefold put there");
     }
     Ok(())

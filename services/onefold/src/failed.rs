@@ -55,7 +55,7 @@ pub struct Filter {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// Only this stage's
-    #[arg(long, value_parser = ["read", "message", "write"])]
+    #[arg(long, value_parser = ["read", "message", "write", "value", "create"])]
     stage: Option<String>,
     /// Only those that last failed since then: an age such as 2h, or a time such as 2026-03-01T12:00Z
     #[arg(long, value_name = "TIME", value_parser = moment)]

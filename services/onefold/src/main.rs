@@ -9,6 +9,7 @@ mod manual;
 mod matching;
 mod pages;
 mod profile;
+mod restore;
 mod services;
 mod status;
 mod stewards;
@@ -74,7 +75,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Subscriber { sources } => block_on(services(config()?).run_subscribers(&sources)),
         Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),
         Command::Resync { sources } => block_on(wait::resync(&config()?, &sources)),
-        Command::Detach { source } => block_on(detach::command(&config()?, &source)),
+        Command::Detach { source, restore } => block_on(detach::command(&config()?, &source, restore)),
         Command::Status { json } => {
             let config = config()?;
             block_on(status::command(&config, &Store::new(config.store.clone()), json))

@@ -1,7 +1,9 @@
-//! The subscriber: writes golden ids back into a legacy store.
+//! The subscriber: writes golden ids, and the values that the config names, back into a legacy store.
 //!
 //! Batches come over the bus, and each names the one before it. On any doubt the subscriber reads
 //! the store's outbox instead, where a batch stays until all of it is written or parked.
+
+mod values;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,6 +17,7 @@ use onefold_proto::{BackrefBatch, Message};
 use onefold_runtime::metrics::IDS_WRITTEN;
 use onefold_runtime::{Retry, crash_point, paced, unless_away};
 use onefold_store::{Lease, Parked, Role, Session, Stage, Store};
+use values::Values;
 
 /// How long a batch that the bus has lost can go unnoticed.
 const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(1);
@@ -26,6 +29,7 @@ const MOST_LOCKED: usize = 50_000;
 /// Serves one source for ever. It returns only a mistake in the set-up.
 pub async fn run(source: TableSource, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     unless_away(Writer::open(&source).await)?;
+    unless_away(Values::open(&source).await)?;
     let (source, bus, retry) = (&source, bus.as_ref(), &Retry::default());
     let attempt =
         |lease: Lease| async move { Subscriber::start(source, bus, &lease).await?.run(retry).await };
@@ -47,11 +51,12 @@ struct Subscriber<'a> {
     open: Vec<i64>,
     /// What is left of them. A later id for a key replaces an earlier one.
     unwritten: HashMap<String, GoldenId>,
+    values: Values<'a>,
 }
 
 impl<'a> Subscriber<'a> {
     async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &'a Lease) -> Result<Self> {
-        let writer = Writer::open(source).await?;
+        let (writer, values) = (Writer::open(source).await?, Values::open(source).await?);
         let consumer = bus.consumer(&Queue::backrefs(&source.entity, &source.name)).await?;
         let mut store = lease.connect().await?;
         store.relax_durability().await?;
@@ -64,6 +69,7 @@ impl<'a> Subscriber<'a> {
             last: 0,
             open: Vec::new(),
             unwritten: HashMap::new(),
+            values,
         })
     }
 
@@ -72,7 +78,7 @@ impl<'a> Subscriber<'a> {
         retry.succeeded();
         tracing::info!("writing golden ids back");
         loop {
-            let patience = if self.unwritten.is_empty() { CHECK_OUTBOX_EVERY } else { RETRY_LOCKED_EVERY };
+            let patience = if self.waiting() == 0 { CHECK_OUTBOX_EVERY } else { RETRY_LOCKED_EVERY };
             let Ok(deliveries) = tokio::time::timeout(paced(patience), self.consumer.receive()).await else {
                 self.read_outbox(retry).await?;
                 continue;
@@ -92,14 +98,19 @@ impl<'a> Subscriber<'a> {
         }
     }
 
+    fn waiting(&self) -> usize {
+        self.unwritten.len() + self.values.waiting()
+    }
+
     fn has_room(&self) -> bool {
-        self.unwritten.len() < MOST_LOCKED
+        self.waiting() < MOST_LOCKED
     }
 
     fn take_on(&mut self, batch: BackrefBatch) {
         self.last = batch.sequence;
         self.open.push(batch.sequence);
         self.unwritten.extend(batch.keys.into_iter().zip(batch.ids));
+        self.values.take_on(batch.writes, batch.creations);
     }
 
     async fn read_outbox(&mut self, retry: &Retry) -> Result<()> {
@@ -142,7 +153,8 @@ impl<'a> Subscriber<'a> {
             self.store.park(&item).await?;
         }
         self.unwritten.extend(unwritten.locked);
-        if self.unwritten.is_empty() {
+        self.values.write(self.lease, &mut self.store).await?;
+        if self.waiting() == 0 {
             self.store.delivered(&self.source.entity, &std::mem::take(&mut self.open)).await?;
         }
         Ok(())

@@ -115,10 +115,12 @@ async fn wrong_counts(memory: &Memory, session: &mut Session) -> Result<Vec<Flaw
 
 /// A sweep trusts the hashes, and so would never find these.
 async fn damaged_records(memory: &Memory, session: &mut Session) -> Result<Vec<RecordId>> {
-    let (Memory { settings, resolver, .. }, mut damaged) = (memory, Vec::new());
+    let (Memory { settings, resolver, journal, .. }, mut damaged) = (memory, Vec::new());
     let hash_of = |record| {
         let fields = settings.field_names.iter().enumerate();
-        content_hash(fields.map(|(field, name)| (name.as_str(), resolver.record(record).value(field))))
+        content_hash(fields.map(|(field, name)| {
+            (name.as_str(), journal.in_row(record, name, resolver.record(record).value(field)))
+        }))
     };
     for (source, name) in memory.sources.iter().enumerate() {
         let check = |key: &str, hash, _| {

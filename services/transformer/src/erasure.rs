@@ -55,6 +55,7 @@ impl Erasure {
         }
         let entity = &memory.settings.entity.name.clone();
         let (ghosts, marks) = block_in_place(|| memory.resolver.forget(&self.ids));
+        memory.journal.erase(&self.ids);
         session.erase(entity, &self.ids, &ghosts, at).await?;
         session.redact_acts(entity, &self.ids, &self.decisions).await?;
         session.end_calls(entity).await?;
@@ -89,6 +90,8 @@ impl Erasure {
                     // The id 0 takes a key out of a side table.
                     (batch.keys, batch.ids) =
                         writes.filter(|(key, id)| *id == 0 || stays(source, key, *id)).unzip();
+                    batch.writes.retain(|write| !rows.contains(&(source, &write.key)));
+                    batch.creations.retain(|creation| !ids.contains(&creation.id));
                     batch.encode_to_vec()
                 } else {
                     let mut batch = GoldenBatch::decode(&envelope.body[..]).map_err(Fault::setup)?;

@@ -204,7 +204,12 @@ impl Staged {
                 Some(stamp) if memory.resolver.find(source, key).is_none() => Some(stamp.min(batch.seen_at)),
                 _ => Some(batch.seen_at),
             };
-            let record = self.put(memory, source, key, &values, at.map(|at| at.min(batch.seen_at)));
+            let (at, held) =
+                (at.map(|at| at.min(batch.seen_at)), rows.backrefs.get(row).copied().unwrap_or(0));
+            let created =
+                memory.journal.recognise(&settings, &mut memory.resolver, (source, key), &values, held);
+            self.written.extend(created.map(|record| (record, true)));
+            let record = self.put_row(memory, (source, key), &values, at, !batch.first_load);
             if let Some((record, &id)) = record.zip(rows.backrefs.get(row)).filter(|_| memory.is_resolved) {
                 self.backrefs.insert(record, id);
             }
@@ -213,6 +218,34 @@ impl Staged {
             self.unlinked.extend(batch.deleted.iter().map(|key| (source, key.clone())));
         }
         batch.deleted.iter().for_each(|key| self.remove(memory, source, key));
+    }
+
+    /// Leaves out whatever Onefold has written into the row.
+    fn put_row(
+        &mut self,
+        memory: &mut Memory,
+        (source, key): (usize, &str),
+        row: &[Option<&str>],
+        at: Option<Micros>,
+        is_fresh: bool,
+    ) -> Option<RecordId> {
+        let Some(reading) = memory.journal.read(&memory.settings, &memory.resolver, (source, key), row)
+        else {
+            return self.put(memory, source, key, row, at);
+        };
+        let values: Vec<Option<&str>> = reading.values.iter().map(Option::as_deref).collect();
+        if is_fresh && !reading.reasserted.is_empty() {
+            // A change time moves only with its value.
+            let mut blanked = values.clone();
+            reading.reasserted.iter().for_each(|&field| blanked[field] = None);
+            self.put(memory, source, key, &blanked, at);
+        }
+        let record = self.put(memory, source, key, &values, at)?;
+        if reading.has_changed {
+            self.written.entry(record).or_insert(false);
+        }
+        memory.journal.note(record, reading, is_fresh);
+        Some(record)
     }
 
     /// `None` for an erased party's row.
@@ -244,6 +277,7 @@ impl Staged {
         let digest = memory.suppressed.find(&memory.sources[source], key);
         self.lift(memory, digest);
         if let Some(record) = memory.resolver.find(source, key) {
+            memory.journal.remove(&memory.resolver, record);
             self.written.remove(&record);
             self.backrefs.remove(&record);
             memory.resolver.remove(source, key);

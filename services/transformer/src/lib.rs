@@ -12,6 +12,7 @@ mod erasure;
 mod foreign_ids;
 mod inspect;
 mod intake;
+mod journal;
 mod json_events;
 mod memory;
 mod messages;
@@ -35,7 +36,7 @@ use onefold_bus::{Bus, Delivery, Incoming, Queue};
 use onefold_model::{Config, Fault, GoldenId, Result};
 use onefold_runtime::Retry;
 use onefold_runtime::metrics::{COMMIT_SECONDS, COMMITS, ROWS_STORED};
-use onefold_store::{Lease, Order, ParkedItem, Role, Session, Store};
+use onefold_store::{Lease, Order, ParkedItem, Role, Session, Stage, Store};
 use settings::Settings;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinSet, block_in_place};
@@ -198,10 +199,15 @@ impl Transformer {
                     work.staged.lift(&mut self.memory, session.suppressed_under(&entity, id).await?)
                 }
                 Order::Replay(id) => {
-                    if let Some((item, body)) = session.parked_message(id).await? {
+                    let Some((item, body)) = session.parked_item(id).await? else { continue };
+                    if item.stage == Stage::Message.name() {
                         let routing_key = format!("{entity}.{}", item.source);
                         work.deliveries.push(Delivery { routing_key, body: body.into() });
                         work.replayed.push(item);
+                    } else if let Some(source) =
+                        self.memory.sources.iter().position(|name| *name == item.source)
+                    {
+                        self.memory.journal.replay(&self.memory.resolver, source, &item);
                     }
                 }
             }
@@ -237,6 +243,7 @@ impl Transformer {
         let has_new_model = block_in_place(|| {
             deliveries.into_iter().for_each(|delivery| intake.accept(&mut self.memory, delivery));
             let may_resolve = self.may_resolve(&intake);
+            self.memory.journal.note_progress(&self.memory.settings, &intake.progress);
             persist::changes(&mut self.memory, &intake.staged, may_resolve, first, sender)
         });
         let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
@@ -259,6 +266,7 @@ impl Transformer {
         {
             session.save_progress(&entity, source, progress).await?;
         }
+        intake.parked.append(&mut self.memory.journal.parked);
         for item in &intake.parked {
             session.park(item).await?;
         }

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use crate::foreign_ids;
+use crate::journal::Journal;
 use crate::messages::Numbering;
 use crate::settings::{Settings, arrange};
 
@@ -30,6 +31,7 @@ pub struct Memory {
     pub must_train: bool,
     pub numbering: Numbering,
     pub suppressed: Suppressed,
+    pub journal: Journal,
     /// A row may yet be read that holds an id which this store does not know.
     pub expects_foreign_ids: bool,
     last_commit: Micros,
@@ -99,11 +101,15 @@ impl Memory {
             outdated: None,
             must_train: false,
             suppressed: Suppressed::default(),
+            journal: Journal::new(&settings),
             expects_foreign_ids: false,
             last_commit: 0,
             settings,
         };
         memory.restore(session, stored, only).await?;
+        if only.is_none() {
+            memory.journal.load(entity, &memory.sources, &memory.resolver, session).await?;
+        }
         Ok(memory)
     }
 

@@ -1,7 +1,7 @@
 //! Gathers a commit's golden events and back-references into numbered messages.
 
 use onefold_model::{GoldenId, limits};
-use onefold_proto::{BackrefBatch, GoldenBatch, GoldenRecord, Link, Message, Retirement};
+use onefold_proto::{BackrefBatch, Creation, GoldenBatch, GoldenRecord, Link, Message, Retirement, RowWrite};
 use onefold_store::{Delta, Envelope};
 
 use crate::settings::Settings;
@@ -93,6 +93,18 @@ impl<'a> Messages<'a> {
         }
     }
 
+    pub fn write(&mut self, source: usize, write: RowWrite) {
+        let (batch, bytes) = &mut self.backrefs[source];
+        *bytes += OVERHEAD + write.encoded_len();
+        batch.writes.push(write);
+    }
+
+    pub fn create(&mut self, source: usize, creation: Creation) {
+        let (batch, bytes) = &mut self.backrefs[source];
+        *bytes += OVERHEAD + creation.encoded_len();
+        batch.creations.push(creation);
+    }
+
     /// Moves the messages that are full into the delta, or at the commit's end all of them.
     pub fn close(&mut self, delta: &mut Delta, is_end: bool) {
         let is_due = |bytes: usize| bytes >= if is_end { 1 } else { limits::BATCH_BYTES };
@@ -105,7 +117,7 @@ impl<'a> Messages<'a> {
                 delta.enqueue(Envelope {
                     sequence,
                     source,
-                    items: batch.ids.len(),
+                    items: batch.ids.len() + batch.writes.len() + batch.creations.len(),
                     body: batch.encode_to_vec().into(),
                 });
                 *bytes = 0;

@@ -9,6 +9,7 @@ use onefold_store::{Delta, FeedChange, StoredGhost, StoredLink, StoredRecord, Ve
 use tokio::sync::mpsc;
 
 use crate::intake::Staged;
+use crate::journal::{Journal, Plan};
 use crate::memory::Memory;
 use crate::messages::Messages;
 use crate::settings::Settings;
@@ -27,27 +28,28 @@ pub fn changes(
     let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
     let is_asked = std::mem::take(&mut memory.must_train);
     let trains = may_resolve && (is_asked || !had_links || outdated.is_some() || has_doubled(memory));
-    let Memory { settings, resolver, sources, versions, goldens, numbering, .. } = memory;
+    let Memory { settings, resolver, sources, versions, goldens, numbering, journal, .. } = memory;
     let messages = Messages::new(settings, numbering);
     let mut out = Output { settings, sources, versions, goldens, messages, delta, sender };
 
     out.removals(resolver, staged);
     if let Some(ghosts) = outdated.as_ref().and_then(|outdated| outdated.refielded.as_ref()) {
-        out.records(resolver, resolver.records().map(|record| (record, false)));
+        out.records(resolver, journal, resolver.records().map(|record| (record, false)));
         out.ghosts(&ghosts.iter().map(|ghost| ghost.number).collect::<Vec<_>>(), ghosts);
         out.send();
     } else {
         let mut written: Vec<(RecordId, bool)> =
             staged.written.iter().map(|(&record, &is_new)| (record, is_new)).collect();
         written.sort_unstable();
-        out.records(resolver, written);
+        out.records(resolver, journal, written);
     }
+    let mut outcome = Outcome::default();
     if may_resolve {
         if trains || staged.written.len() > 1_000 {
             // The store can take those while the resolver works.
             out.send();
         }
-        let outcome = resolve(resolver, trains);
+        outcome = resolve(resolver, trains);
         out.ghosts(&outcome.ghosts_dropped, &outcome.ghosts_added);
         match outdated {
             Some(_) => out.goldens(resolver, resolver.golden_ids(), &outcome.regrouped),
@@ -60,6 +62,7 @@ pub fn changes(
         out.messages.erasure(&staged.erased);
         staged.erased.iter().for_each(|&erased| out.delta.announce(FeedChange::Erased { erased }));
     }
+    out.values(Plan { journal, settings, sources, resolver }, &outcome);
     out.messages.close(&mut out.delta, true);
     out.send();
     memory.is_resolved |= may_resolve;
@@ -135,7 +138,12 @@ impl Output<'_> {
         }
     }
 
-    fn records(&mut self, resolver: &Resolver, records: impl IntoIterator<Item = (RecordId, bool)>) {
+    fn records(
+        &mut self,
+        resolver: &Resolver,
+        journal: &Journal,
+        records: impl IntoIterator<Item = (RecordId, bool)>,
+    ) {
         let names = &self.settings.field_names;
         let (mut values, mut changed_at) = (Vec::new(), Vec::new());
         for (record, is_new) in records {
@@ -148,7 +156,12 @@ impl Output<'_> {
             if !is_new {
                 self.delta.remove_record(source, key);
             }
-            let hash = content_hash(names.iter().map(String::as_str).zip(values.iter().copied()));
+            // A sweep compares it with the row, written values and all.
+            let row = names
+                .iter()
+                .zip(&values)
+                .map(|(name, &own)| (name.as_str(), journal.in_row(record, name, own)));
+            let hash = content_hash(row);
             self.delta
                 .add_record(&StoredRecord { source, key, values: &values, changed_at: &changed_at }, hash);
             self.pause();
@@ -219,6 +232,14 @@ impl Output<'_> {
                 self.pause();
             }
         }
+    }
+
+    fn values(&mut self, mut plan: Plan, outcome: &Outcome) {
+        for id in plan.begin(outcome, &mut self.delta) {
+            plan.party(id, &mut self.delta, &mut self.messages);
+            self.pause();
+        }
+        plan.end(&mut self.delta);
     }
 
     fn unfounded(&mut self, resolver: &Resolver, doubtful: &[GoldenId]) {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use onefold_bus::{Bus, Route};
-use onefold_model::Result;
+use onefold_model::{Result, limits};
 use onefold_runtime::Retry;
 use onefold_store::Lease;
 use tokio::sync::Notify;
@@ -54,7 +54,10 @@ async fn relay(
                     .send(&Route::json_events(entity), json_events::encode(&envelope.body)?.into())
                     .await?;
             }
-            publisher.send(&route, envelope.body).await?;
+            // Only values for a source can be this large, and its subscriber finds them in the outbox.
+            if envelope.body.len() < limits::MESSAGE_BYTES {
+                publisher.send(&route, envelope.body).await?;
+            }
             events.extend(envelope.source.is_none().then_some(envelope.sequence));
             last = envelope.sequence;
         }

@@ -24,6 +24,7 @@ mod sqlite;
 mod sqlserver;
 mod stamp;
 mod trigger;
+mod values;
 mod writer;
 
 pub use detach::detach;
@@ -33,6 +34,7 @@ pub use mapping::{Rejected, Rows};
 pub use pgoutput::limit_wal;
 pub use reader::{Reader, Scan};
 pub use remote::Remote;
+pub use values::{Applied, ValueWriter};
 pub use writer::{Unwritten, Writer};
 
 /// For the fuzz targets.

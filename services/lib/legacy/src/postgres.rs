@@ -217,6 +217,10 @@ impl Dialect for PostgresDialect {
         stamp::since(expression, column, since)
     }
 
+    fn brief(&self) -> [&'static str; 2] {
+        ["BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'", ""]
+    }
+
     fn unlocked(&self, table: &str, condition: &str) -> Option<String> {
         Some(format!("{table} WHERE {condition} FOR NO KEY UPDATE SKIP LOCKED"))
     }

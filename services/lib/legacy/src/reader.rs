@@ -222,7 +222,9 @@ impl Reader {
                 });
             values.clear();
             for field in &source.fields {
-                values.push(mapping::value(field, &source.nulls, cells.by_ref().take(field.inputs.len())));
+                // The transformer must know what a written column really holds, to put it back.
+                let nulls = if source.origin.writes.contains(&field.field) { &[] } else { &source.nulls[..] };
+                values.push(mapping::value(field, nulls, cells.by_ref().take(field.inputs.len())));
             }
             if batch.push(source, &key, &values) {
                 batch.backrefs.extend(backref);

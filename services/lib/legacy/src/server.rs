@@ -150,6 +150,12 @@ pub trait Dialect: Sync {
         "BEGIN"
     }
 
+    /// What begins a transaction that spans round trips, and what follows its end. The server is to end
+    /// it if this process freezes, so that its locks cannot hold up an application.
+    fn brief(&self) -> [&'static str; 2] {
+        [self.begin(), ""]
+    }
+
     /// How many values a list takes.
     fn longest_list(&self) -> usize {
         5_000

@@ -184,6 +184,10 @@ impl Dialect for SqliteDialect {
         }
     }
 
+    fn brief(&self) -> [&'static str; 2] {
+        ["BEGIN IMMEDIATE", ""]
+    }
+
     fn unlocked(&self, _: &str, _: &str) -> Option<String> {
         None
     }

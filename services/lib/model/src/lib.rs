@@ -12,6 +12,7 @@ pub mod limits;
 mod names;
 mod source;
 mod tls;
+mod written;
 
 pub use config::expand_variables;
 pub use config::{Config, ConfigError, Document, Item, Retention, Section};
@@ -24,6 +25,7 @@ pub use grid::{Grid, content_hash};
 pub use names::UnknownName;
 pub use source::{Capture, ColumnRef, Input, Join, Mapping, Origin, Source, Table, TableSource, ValueMap};
 pub use tls::{Tls, TlsMode, read_pem};
+pub use written::alike;
 
 /// The source of the records that are made through the API.
 pub const API_SOURCE: &str = "api";

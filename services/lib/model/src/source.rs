@@ -68,6 +68,14 @@ impl Source {
         matches!(&self.origin, Origin::Table(table) if table.takes_backrefs())
     }
 
+    pub fn written_fields(&self) -> &[String] {
+        if let Origin::Table(table) = &self.origin { &table.writes } else { &[] }
+    }
+
+    pub fn creates_rows(&self) -> bool {
+        matches!(&self.origin, Origin::Table(table) if table.creates)
+    }
+
     pub fn has_link_table(&self) -> bool {
         matches!(&self.origin, Origin::Table(table) if table.link_table.is_some())
     }
@@ -87,7 +95,8 @@ impl TableSource {
         let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.origin;
         let reading =
             (database, name, key, capture, audit_column, backref, &self.origin.link_table, filter, joins);
-        xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{:?}{:?}", self.fields, self.nulls).as_bytes())
+        let mapping = (&self.fields, &self.nulls, &self.origin.writes);
+        xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{mapping:?}").as_bytes())
     }
 }
 
@@ -110,6 +119,10 @@ pub struct Table {
     pub backref: Option<String>,
     /// The side table that receives it instead.
     pub link_table: Option<String>,
+    /// The fields whose golden values are written into their columns.
+    pub writes: Vec<String>,
+    /// Whether a party that the table lacks is inserted.
+    pub creates: bool,
     /// A SQL condition. A row that leaves it is deleted.
     pub filter: Option<String>,
     /// Each comes after the join that it starts from.
@@ -120,6 +133,7 @@ impl Table {
     /// Sweeps stand in for a capture mode that needs a slot or triggers.
     fn make_read_only(&mut self) {
         (self.backref, self.link_table, self.max_wal) = (None, None, None);
+        (self.writes, self.creates) = (Vec::new(), false);
         if let (Capture::Trigger, _) | (Capture::Log, Database::Postgres(_)) = (self.capture, &self.database)
         {
             self.capture = Capture::Sweep;

@@ -36,6 +36,10 @@ async fn reread(session: &mut Session, source: &Source, ids: &HashSet<i64>) -> R
     for_source(session, source, RequestKind::Flush, true, Duration::MAX).await?;
     let mut items = session.parked().await?;
     items.retain(|item| ids.contains(&item.id));
+    let is_value =
+        |item: &&ParkedItem| [Stage::Value, Stage::Create].iter().any(|stage| item.stage == stage.name());
+    let orders: Vec<Order> = items.iter().filter(is_value).map(|item| Order::Replay(item.id)).collect();
+    carry_out(session, &source.entity, &orders).await?;
     for_source(session, source, RequestKind::Sweep, true, Duration::MAX).await?;
     for item in &items {
         session.unpark(item).await?;

@@ -11,28 +11,39 @@ const CHECK_EVERY: Duration = Duration::from_millis(20);
 /// A change in one source can move an id in another. So first every agent's answer must be
 /// committed, and only then is it known which messages must leave the outbox.
 pub async fn until_quiet(config: &Config, store: &Store) -> Result<()> {
+    // Written values and new rows come back as changes, and a second round takes those in.
+    let writes_values =
+        config.sources.iter().any(|source| source.creates_rows() || !source.written_fields().is_empty());
+    let rounds = [Some(RequestKind::CatchUp), writes_values.then_some(RequestKind::Flush)];
     patiently(|| async {
         let mut session = store.connect().await?;
-        until_answered(config, &mut session).await?;
-        for entity in &config.entities {
-            while session.golden_count(&entity.name).await?.is_none() {
-                tokio::time::sleep(CHECK_EVERY).await;
-            }
-            let end = session.backlogs(&entity.name).await?.iter().map(|backlog| backlog.last).max();
-            while session.backlogs(&entity.name).await?.iter().any(|backlog| Some(backlog.first) <= end) {
-                tokio::time::sleep(CHECK_EVERY).await;
-            }
+        for kind in rounds.into_iter().flatten() {
+            until_answered(config, &mut session, kind).await?;
+            until_sent(config, &mut session).await?;
         }
         Ok(())
     })
     .await
 }
 
+async fn until_sent(config: &Config, session: &mut Session) -> Result<()> {
+    for entity in &config.entities {
+        while session.golden_count(&entity.name).await?.is_none() {
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
+        let end = session.backlogs(&entity.name).await?.iter().map(|backlog| backlog.last).max();
+        while session.backlogs(&entity.name).await?.iter().any(|backlog| Some(backlog.first) <= end) {
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
+    }
+    Ok(())
+}
+
 /// Earlier requests, such as a resync, are waited for too.
-async fn until_answered(config: &Config, session: &mut Session) -> Result<()> {
+async fn until_answered(config: &Config, session: &mut Session, kind: RequestKind) -> Result<()> {
     let mut last = 0;
     for source in &config.sources {
-        last = session.ask(&source.name, RequestKind::CatchUp).await?;
+        last = session.ask(&source.name, kind).await?;
     }
     while session.requests().await?.iter().any(|open| open.id <= last && config.source(&open.source).is_ok())
     {

@@ -11,6 +11,7 @@ mod cluster;
 mod compare;
 mod corpus;
 mod disjoint;
+mod echo;
 mod erase;
 mod explain;
 mod identity;
@@ -31,6 +32,7 @@ mod tests;
 mod train;
 
 pub use compare::Level;
+pub use echo::ECHO;
 pub use erase::{Mark, Party};
 pub use explain::{Evidence, ExplainedLink, ExplainedValue, Explanation, FieldEvidence, RecordName};
 pub use identity::{Ghost, Link, Retired};

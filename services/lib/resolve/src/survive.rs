@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::clean::{Cleaned, fold};
 use crate::corpus::Corpus;
+use crate::echo::ECHO;
 use crate::parallel::AHEAD;
 use crate::resolver::Source;
 use crate::rulings::Verdict;
@@ -143,7 +144,8 @@ impl Survivorship {
                 .members()
                 .flat_map(|member| (0..fields).map(move |field| valid(member, field)))
                 .collect();
-            let ballot = Ballot { corpus, kinds: &self.kinds, members: &golden.members, cells };
+            let mut ballot = Ballot { corpus, kinds: &self.kinds, members: &golden.members, cells };
+            self.wholes.iter().for_each(|whole| ballot.drop_echoes(whole));
             self.wholes.iter().for_each(|whole| ballot.decide(whole, &mut golden.values));
         }
         self.supply_from_national_id(&mut golden);
@@ -214,6 +216,29 @@ impl<'a> Ballot<'a, '_> {
 
     fn texts(&self, member: usize, whole: &Whole) -> impl Iterator<Item = Option<&'a str>> {
         whole.fields.iter().map(move |&field| self.value(member, field).map(|value| value.text()))
+    }
+
+    /// A member's say is an echo if all of it is.
+    fn drop_echoes(&mut self, whole: &Whole) {
+        let held = |member| {
+            whole
+                .fields
+                .iter()
+                .copied()
+                .filter(|&field| self.value(member, field).is_some())
+                .collect::<SmallVec<[_; 8]>>()
+        };
+        let is_copied =
+            |member: usize, field| self.corpus.records.changed_at(self.members[member], field) == Some(ECHO);
+        let members = 0..self.members.len();
+        if !members.clone().any(|member| whole.fields.iter().any(|&field| is_copied(member, field))) {
+            return;
+        }
+        let (echoes, own): (Vec<_>, Vec<_>) =
+            members.partition(|&member| held(member).into_iter().all(|field| is_copied(member, field)));
+        for member in echoes.into_iter().filter(|_| !own.is_empty()) {
+            whole.fields.iter().for_each(|field| self.cells[member * self.kinds.len() + field] = None);
+        }
     }
 
     fn decide(&self, whole: &Whole, values: &mut [Option<(ValueView<'a>, RecordId)>]) {

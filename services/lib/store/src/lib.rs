@@ -23,8 +23,8 @@ use std::time::Duration;
 pub use calls::CallState;
 pub use entity::GoldenRow;
 pub use entity::{
-    Address, ColumnKind, Delta, EntityState, Fingerprint, GoldenColumn, Layout, StoredGhost, StoredLink,
-    StoredRecord, Version,
+    Address, ColumnKind, Delta, EntityState, Fingerprint, GoldenColumn, Layout, Offer, StoredGhost,
+    StoredLink, StoredRecord, Version, WrittenCell,
 };
 pub use feed::{FeedChange, FeedEntry};
 pub use lease::{Lease, Report, Role};

@@ -16,8 +16,12 @@ pub enum Stage {
     Read,
     /// A message, or a pushed row, that cannot be applied.
     Message,
-    /// A write that the legacy database refused.
+    /// A golden id that the legacy database refused.
     Write,
+    /// A row's golden values that it refused.
+    Value,
+    /// A new row that it refused, or that would not be recognised. The key is `id N`.
+    Create,
 }
 
 impl Stage {
@@ -26,6 +30,8 @@ impl Stage {
             Self::Read => "read",
             Self::Message => "message",
             Self::Write => "write",
+            Self::Value => "value",
+            Self::Create => "create",
         }
     }
 }
@@ -61,6 +67,19 @@ pub struct RefusedWrites(HashSet<(Vec<u8>, i64)>);
 impl RefusedWrites {
     pub fn includes(&self, key: &str, id: GoldenId) -> bool {
         self.0.contains(&(key.into(), xxh3_64(id.to_string().as_bytes()).cast_signed()))
+    }
+}
+
+impl Parked {
+    /// For a row that could not be created.
+    pub fn key_of_party(id: GoldenId) -> String {
+        format!("id {id}")
+    }
+}
+
+impl ParkedItem {
+    pub fn party(&self) -> Option<GoldenId> {
+        self.key.strip_prefix("id ").filter(|_| self.stage == Stage::Create.name())?.parse().ok()
     }
 }
 
@@ -153,11 +172,9 @@ impl Session {
     }
 
     /// With its bytes, unless it or they are gone.
-    pub async fn parked_message(&mut self, id: i64) -> Result<Option<(ParkedItem, Vec<u8>)>> {
-        let sql = format!(
-            "SELECT {ITEM}, raw FROM onefold_parked WHERE id = $1 AND stage = $2 AND emptied IS NULL"
-        );
-        let row = self.db.first(&sql, &[id.into(), Stage::Message.name().into()]).await?;
+    pub async fn parked_item(&mut self, id: i64) -> Result<Option<(ParkedItem, Vec<u8>)>> {
+        let sql = format!("SELECT {ITEM}, raw FROM onefold_parked WHERE id = $1 AND emptied IS NULL");
+        let row = self.db.first(&sql, &[id.into()]).await?;
         row.map(|row| Ok((item(&row)?, row.get(9)?))).transpose()
     }
 

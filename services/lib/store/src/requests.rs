@@ -13,16 +13,19 @@ pub enum RequestKind {
     /// Publish everything that the source has committed so far.
     CatchUp,
     Sweep,
+    /// Read some rows that the subscriber has written, which the detector may not see.
+    Reread,
 }
 
 impl RequestKind {
-    const ALL: [Self; 3] = [Self::Flush, Self::CatchUp, Self::Sweep];
+    const ALL: [Self; 4] = [Self::Flush, Self::CatchUp, Self::Sweep, Self::Reread];
 
     fn name(self) -> &'static str {
         match self {
             Self::Flush => "flush",
             Self::CatchUp => "catch_up",
             Self::Sweep => "sweep",
+            Self::Reread => "reread",
         }
     }
 }
@@ -43,7 +46,7 @@ pub enum Order {
     Erase(GoldenId),
     /// Read an erased party's rows again.
     Lift(GoldenId),
-    /// Apply a parked message.
+    /// Apply a parked message, or send a parked value again.
     Replay(i64),
 }
 
@@ -62,6 +65,30 @@ impl Order {
 impl Session {
     pub async fn ask(&mut self, source: &str, kind: RequestKind) -> Result<i64> {
         self.add_request(source, kind.name(), 0).await
+    }
+
+    pub async fn ask_to_reread(&mut self, source: &str, keys: &[String]) -> Result<()> {
+        let sql = "INSERT INTO onefold_requests (source, kind, keys) VALUES ($1, $2, $3)";
+        let keys = serde_json::json!(keys).to_string();
+        self.db
+            .execute(sql, &[source.into(), RequestKind::Reread.name().into(), (&keys).into()])
+            .await
+            .map(drop)
+    }
+
+    pub async fn keys_to_reread(&mut self, request: i64) -> Result<Vec<String>> {
+        let sql = "SELECT keys FROM onefold_requests WHERE id = $1 AND keys IS NOT NULL";
+        let Some(row) = self.db.first(sql, &[request.into()]).await? else { return Ok(Vec::new()) };
+        Ok(serde_json::from_str(row.get(0)?).unwrap_or_default())
+    }
+
+    /// A sweep does the same, and names no key.
+    pub(crate) async fn replace_rereads(&mut self, source: &str) -> Result<()> {
+        let sql = "DELETE FROM onefold_requests WHERE source = $1 AND keys IS NOT NULL";
+        if self.db.execute(sql, &[source.into()]).await? > 0 {
+            self.ask(source, RequestKind::Sweep).await?;
+        }
+        Ok(())
     }
 
     pub async fn order(&mut self, entity: &str, order: Order) -> Result<i64> {

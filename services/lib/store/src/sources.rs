@@ -67,6 +67,12 @@ impl Session {
         self.db.rows(&sql, &[entity.into()]).await?.iter().map(read).collect()
     }
 
+    /// Has the source's next agent read it as if for the first time, so that nothing counts as a fresh edit.
+    pub async fn forget_position(&mut self, entity: &str, source: &str) -> Result<()> {
+        let sql = "UPDATE onefold_sources SET position = '', epoch = epoch + 1, sequence = 0 WHERE entity = $1 AND name = $2";
+        self.db.execute(sql, &[entity.into(), source.into()]).await.map(drop)
+    }
+
     pub async fn save_progress(&mut self, entity: &str, source: &str, progress: &Progress) -> Result<()> {
         let Progress { epoch, sequence, ref position, loaded, records } = *progress;
         let sql = "UPDATE onefold_sources SET epoch = $3, sequence = $4, position = $5, loaded = $6, records = $7 \

@@ -71,6 +71,7 @@ impl Session {
         self.db.execute(sql, &[(&digest).into(), entity.into(), source.into(), id.into()]).await?;
         let sql = "UPDATE onefold_pushed SET digest = 0 WHERE source = $1 AND key = $2";
         self.db.execute(sql, &[source.into(), (&digest).into()]).await?;
+        self.replace_rereads(source).await?;
         let sql = "DELETE FROM onefold_parked WHERE source = $1 AND key = $2";
         self.db.execute(sql, &[source.into(), Param::Bytes(key.as_bytes())]).await.map(drop)
     }

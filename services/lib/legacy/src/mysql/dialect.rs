@@ -71,6 +71,10 @@ impl Dialect for MysqlDialect {
         literal.into_iter().collect()
     }
 
+    fn brief(&self) -> [&'static str; 2] {
+        ["SET wait_timeout = 5; BEGIN", "; SET wait_timeout = DEFAULT"]
+    }
+
     fn compares_rows(&self) -> bool {
         false
     }

@@ -7,6 +7,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 mod variables;
+mod writes;
 
 use std::net::SocketAddr;
 use std::num::NonZeroU32;

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::document::{Item, Section};
-use super::{Parsed, deliveries};
+use super::{Parsed, deliveries, writes};
 use crate::{
     Capture, ColumnRef, Database, Entity, FieldType, Input, Join, Mapping, Origin, Source, Table, ValueMap,
     limits,
@@ -26,6 +26,8 @@ const KEYS: &[&str] = &[
     "allow_triggers",
     "sweep_every",
     "backref",
+    "write",
+    "create",
     "where",
     "nulls",
     "joins",
@@ -63,6 +65,7 @@ fn source(item: &Item, root: &Section, entities: &[Entity], maps: &[Item]) -> Pa
     if fields.is_empty() {
         return Err(mappings.error("map at least one field, as in name = \"full_name\""));
     }
+    writes::parse(&section, entity, &mut origin, &mut fields)?;
     Ok(Source {
         name: item.name()?,
         entity: entity.name.clone(),
@@ -90,6 +93,8 @@ fn table(section: &Section) -> Parsed<Table> {
         allow_triggers: section.map("allow_triggers", Item::flag)?.unwrap_or(false),
         backref: section.get("backref").filter(|item| !item.is_table()).map(Item::text).transpose()?,
         link_table: section.get("backref").filter(|item| item.is_table()).map(link_table).transpose()?,
+        writes: Vec::new(),
+        creates: false,
         filter: section.map("where", Item::text)?,
         joins: joins(section.map("joins", Item::entries)?.unwrap_or_default())?,
         database,

@@ -33,7 +33,9 @@ CREATE TABLE onefold_requests (
     source TEXT NOT NULL,
     kind   TEXT NOT NULL,
     -- The golden id or the parked item concerned.
-    subject BIGINT NOT NULL DEFAULT 0
+    subject BIGINT NOT NULL DEFAULT 0,
+    -- The keys to read again, as JSON.
+    keys   TEXT
 );
 
 -- `source` is empty for golden events, and otherwise names the source to write ids back to.

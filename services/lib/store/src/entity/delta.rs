@@ -10,7 +10,7 @@ use itertools::Itertools;
 use onefold_model::{GoldenId, Micros, Result};
 use onefold_sql::{Param, quoted};
 
-use super::{Layout, StoredGhost, StoredLink, StoredRecord};
+use super::{Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
 use crate::sheet::{Cell, Sheet, write_json};
 use crate::{Envelope, FeedChange, Session};
 
@@ -31,6 +31,10 @@ pub struct Delta {
     ghosts: Sheet,
     retired: Sheet,
     partings: Sheet,
+    old_journal: KeysBySource,
+    journal: Sheet,
+    old_offers: Vec<GoldenId>,
+    offers: Sheet,
     goldens: Sheet,
     outbox: Vec<Envelope>,
     feed: Vec<FeedChange>,
@@ -77,6 +81,10 @@ impl Delta {
             ghosts: sheet(),
             retired: sheet(),
             partings: sheet(),
+            old_journal: KeysBySource::new(),
+            journal: sheet(),
+            old_offers: Vec::new(),
+            offers: sheet(),
             goldens: sheet(),
             outbox: Vec::new(),
             feed: Vec::new(),
@@ -89,8 +97,16 @@ impl Delta {
 
     /// Roughly, in bytes.
     pub fn size(&self) -> usize {
-        let sheets =
-            [&self.records, &self.links, &self.ghosts, &self.retired, &self.goldens].map(Sheet::size);
+        let sheets = [
+            &self.records,
+            &self.links,
+            &self.ghosts,
+            &self.retired,
+            &self.goldens,
+            &self.journal,
+            &self.offers,
+        ]
+        .map(Sheet::size);
         let removed_keys: usize = self.old_records.values().map(Vec::len).sum();
         sheets.iter().sum::<usize>() + 32 * removed_keys
     }
@@ -152,6 +168,23 @@ impl Delta {
         self.partings.push([Cell::Int(to), Cell::Int(from)]);
     }
 
+    /// At most once for a row in one commit.
+    pub fn set_written(&mut self, source: &str, key: &str, cells: &[WrittenCell]) {
+        note(&mut self.old_journal, source, key);
+        if !cells.is_empty() {
+            self.journal.push([Cell::Text(source), Cell::Text(key), Cell::Text(&json(cells))]);
+        }
+    }
+
+    /// At most once for an id in one commit.
+    pub fn set_offers<'a>(&mut self, id: GoldenId, offers: impl Iterator<Item = (&'a str, &'a Offer)>) {
+        self.old_offers.push(id);
+        for (source, offer) in offers {
+            let cells = (!offer.is_empty()).then(|| json(offer));
+            self.offers.push([Cell::Int(id), Cell::Text(source), cells.as_deref().into()]);
+        }
+    }
+
     /// Moves the current version into the history.
     pub fn remove_golden(&mut self, id: GoldenId) {
         self.old_goldens.push(id);
@@ -197,8 +230,13 @@ impl Session {
         self.delete_ids(&retired, "id", &delta.old_retired).await?;
         self.archive(&delta, &fields).await?;
         self.delete_ids(&golden, "id", &delta.old_goldens).await?;
+        let [journal, offers] = ["journal", "offers"].map(|part| layout.table(part));
+        self.delete_keys(&journal, &delta.old_journal).await?;
+        self.delete_ids(&offers, "id", &delta.old_offers).await?;
 
         let db = &mut self.db;
+        delta.journal.append_to(db, &journal, &["source", "key", "cells"]).await?;
+        delta.offers.append_to(db, &offers, &["id", "source", "cells"]).await?;
         delta.records.append_to(db, &records, &["source", "key", "hash", "fields", "changed_at"]).await?;
         delta.links.append_to(db, &links, &["source", "key", "id", "former"]).await?;
         delta.ghosts.append_to(db, &ghosts, &["number", "source", "id", "former", "fields"]).await?;

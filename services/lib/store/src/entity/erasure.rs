@@ -5,7 +5,7 @@ use onefold_sql::{Param, quoted};
 
 use super::delta::time_text;
 use super::layout::table;
-use crate::Session;
+use crate::{Parked, Session, Stage};
 
 impl Session {
     /// Whether the id was ever given out.
@@ -22,6 +22,15 @@ impl Session {
         self.delete_ids(&table(entity, "ghosts"), "number", ghosts).await?;
         self.delete_ids(&table(entity, "past"), "id", ids).await?;
         self.delete_ids(&table(entity, "partings"), "id", ids).await?;
+        self.delete_ids(&table(entity, "offers"), "id", ids).await?;
+        for &id in ids {
+            let sql = "DELETE FROM onefold_parked WHERE stage = $1 AND key = $2 \
+                       AND source IN (SELECT name FROM onefold_sources WHERE entity = $3)";
+            let key = Parked::key_of_party(id);
+            self.db
+                .execute(sql, &[Stage::Create.name().into(), Param::Bytes(key.as_bytes()), entity.into()])
+                .await?;
+        }
         let (retired, among, time) = (table(entity, "retired"), self.db.among(1), self.time(2));
         let sql = format!(
             "UPDATE {retired} SET leads_to = NULL, erased_at = coalesce(erased_at, {time}) WHERE id {among}"

@@ -85,7 +85,8 @@ impl Layout {
         let [records, links, ghosts, retired, golden, past, links_by_id] =
             ["records", "links", "ghosts", "retired", "golden", "past", "links_id"]
                 .map(|part| self.table(part));
-        let [partings, partings_by_id] = ["partings", "partings_id"].map(|part| self.table(part));
+        let [partings, partings_by_id, journal, offers] =
+            ["partings", "partings_id", "journal", "offers"].map(|part| self.table(part));
         let keyed = format!("source {key} NOT NULL, key {key} NOT NULL");
         format!(
             "CREATE TABLE {records} ({keyed}, hash BIGINT NOT NULL, fields TEXT NOT NULL, changed_at TEXT,
@@ -95,6 +96,8 @@ impl Layout {
              CREATE TABLE {ghosts} (number {id} PRIMARY KEY, source TEXT NOT NULL, id BIGINT NOT NULL, former TEXT,
                  fields TEXT NOT NULL);
              CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL, erased_at {time});
+             CREATE TABLE {journal} ({keyed}, cells TEXT NOT NULL, PRIMARY KEY (key, source)) {clustered};
+             CREATE TABLE {offers} (id BIGINT NOT NULL, source TEXT NOT NULL, cells TEXT, PRIMARY KEY (id, source));
              CREATE TABLE {partings} (id BIGINT NOT NULL, other BIGINT NOT NULL);
              CREATE INDEX {partings_by_id} ON {partings} (id);
              CREATE TABLE {golden} (id {id} PRIMARY KEY, version BIGINT NOT NULL, digest BIGINT NOT NULL,

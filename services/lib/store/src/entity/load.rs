@@ -15,7 +15,7 @@ use crate::Session;
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
     // serde's message could quote a value.
     serde_json::from_str(json)
         .map_err(|_| Fault::setup("a stored record is damaged. Restore the store from a backup"))

@@ -3,6 +3,7 @@
 mod delta;
 mod erasure;
 mod integrity;
+mod journal;
 mod layout;
 mod load;
 mod read;
@@ -11,6 +12,7 @@ mod state;
 
 pub use delta::Delta;
 pub use integrity::Fingerprint;
+pub use journal::{Offer, WrittenCell};
 pub use layout::{Address, ColumnKind, GoldenColumn, Layout};
 use onefold_model::{GoldenId, Micros};
 pub use read::GoldenRow;

@@ -1,0 +1,140 @@
+//! Golden values in legacy rows.
+//!
+//! The resolver never sees a value that Onefold has written: a record keeps what its source's applications
+//! last put there. So golden values do not depend on what was written, two sources cannot chase each other,
+//! and after a split the value to write is the old one again. The journal holds the difference between a
+//! record and its row, and is committed with the messages that ask for the writes.
+
+mod plan;
+mod reading;
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use onefold_model::{GoldenId, Result};
+use onefold_resolve::{RecordId, Resolver};
+use onefold_store::{Offer, Parked, ParkedItem, Progress, Session, WrittenCell};
+
+pub use self::plan::Plan;
+use crate::settings::Settings;
+
+/// What one of the config's sources takes, by the places of the entity's fields.
+struct Target {
+    written: Vec<usize>,
+    /// The fields of a new row. Empty if it takes none.
+    created: Vec<usize>,
+    is_loaded: bool,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    targets: Vec<Target>,
+    rows: HashMap<RecordId, Vec<WrittenCell>>,
+    /// By id, then by source.
+    offers: HashMap<GoldenId, BTreeMap<usize, Offer>>,
+    news: News,
+    /// New rows that are not worth sending.
+    pub parked: Vec<Parked>,
+}
+
+/// What has happened since the last commit.
+#[derive(Default)]
+struct News {
+    /// Rows that have changed, so that what was sent to them may have been passed over.
+    stirred: HashSet<RecordId>,
+    /// Fields that an application has changed.
+    edited: HashSet<(RecordId, usize)>,
+    /// The sources and keys of deleted rows that had cells.
+    removed: Vec<(usize, String)>,
+    /// Ids whose offers have changed.
+    offered: HashSet<GoldenId>,
+    /// Whether any party may need a write, as after a change of the config.
+    concerns_all: bool,
+}
+
+impl Journal {
+    pub fn new(settings: &Settings) -> Self {
+        let target = |source: &onefold_model::Source| {
+            let plain = source
+                .fields
+                .iter()
+                .filter(|mapping| source.creates_rows() && mapping.plain_column().is_some());
+            let created: Vec<String> = plain.map(|mapping| mapping.field.clone()).collect();
+            let places = |names: &[String]| settings.places_of(names).into_iter().flatten().collect();
+            Target { written: places(source.written_fields()), created: places(&created), is_loaded: false }
+        };
+        Self { targets: settings.sources.iter().map(target).collect(), ..Self::default() }
+    }
+
+    pub async fn load(
+        &mut self,
+        entity: &str,
+        sources: &[String],
+        resolver: &Resolver,
+        session: &mut Session,
+    ) -> Result<()> {
+        let index = |name: &str| sources.iter().position(|source| source == name);
+        let row = |source: &str, key: &str, cells| {
+            self.rows.extend(
+                index(source).and_then(|source| resolver.find(source, key)).map(|record| (record, cells)),
+            );
+        };
+        session.each_written(entity, row).await?;
+        let offer = |id, source: &str, offer| {
+            self.offers.entry(id).or_default().extend(index(source).map(|source| (source, offer)));
+        };
+        session.each_offer(entity, offer).await
+    }
+
+    /// Nothing is written to a source until all of its rows are known.
+    pub fn note_progress(&mut self, settings: &Settings, progress: &BTreeMap<String, Progress>) {
+        for (target, source) in self.targets.iter_mut().zip(&settings.sources) {
+            if !target.is_loaded && progress.get(&source.name).is_some_and(|progress| progress.loaded) {
+                target.is_loaded = true;
+                self.news.concerns_all |= !target.written.is_empty() || !target.created.is_empty();
+            }
+        }
+    }
+
+    /// What the record's row holds in this field, where `own` is the record's value.
+    pub fn in_row<'a>(&'a self, record: RecordId, field: &str, own: Option<&'a str>) -> Option<&'a str> {
+        let cell = self.rows.get(&record).and_then(|cells| cells.iter().find(|cell| cell.field == field));
+        cell.map_or(own, |cell| cell.current.as_deref())
+    }
+
+    /// Call it before the record is removed.
+    pub fn remove(&mut self, resolver: &Resolver, record: RecordId) {
+        let view = resolver.record(record);
+        self.news.stirred.remove(&record);
+        if self.rows.remove(&record).is_some() {
+            self.news.removed.push((view.source(), view.key().to_owned()));
+        }
+        // What an application has deleted must not come back.
+        if let Some(id) = view
+            .id()
+            .filter(|_| self.targets.get(view.source()).is_some_and(|target| !target.created.is_empty()))
+        {
+            self.offer(id, view.source(), Offer::new());
+        }
+    }
+
+    fn offer(&mut self, id: GoldenId, source: usize, offer: Offer) {
+        self.offers.entry(id).or_default().insert(source, offer);
+        self.news.offered.insert(id);
+    }
+
+    /// Has a refused row sent again, with today's values.
+    pub fn replay(&mut self, resolver: &Resolver, source: usize, item: &ParkedItem) {
+        let Some(id) = item.party() else {
+            return self.news.stirred.extend(resolver.find(source, &item.key));
+        };
+        for id in [id].into_iter().chain(resolver.redirect(id)) {
+            self.offers.entry(id).or_default().remove(&source);
+            self.news.offered.insert(id);
+        }
+    }
+
+    pub fn erase(&mut self, ids: &[GoldenId]) {
+        ids.iter().for_each(|id| drop(self.offers.remove(id)));
+    }
+}
