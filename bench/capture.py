@@ -55,7 +55,7 @@ def run(run: Run) -> None:
             rows = len(run.people.keys(name))
             seconds, megabytes = agent_alone(loop.product, name, rows)
             ratio(
-                f"First sweep of {server}", rows / seconds, peers and rows / peers.snapshot[name], "rows/s", 3
+                f"First sweep of {server}", rows / seconds, rows / peers.snapshot[name] if peers else None, "rows/s", 3
             )
             figure("The agent's peak memory", megabytes, "MB", 100)
         loop.load()
@@ -65,5 +65,5 @@ def run(run: Run) -> None:
             keys = run.people.keys(name)
             backlog(loop.sources[name], keys, "visits = visits + 1")
             seconds, _ = agent_alone(loop.product, name, len(keys))
-            peer = peers and len(keys) / peers.stream[name]
+            peer = len(keys) / peers.stream[name] if peers else None
             ratio(f"A backlog in {server}'s log", len(keys) / seconds, peer, "changes/s", 2)

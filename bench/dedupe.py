@@ -20,7 +20,7 @@ def run(run: Run) -> None:
     ours = own(run.people)
     errors = 100 * (1 - run.people.f1(run.people.folder / "result/links.csv"))
     peer = splink.result(run.people) if run.with_peers else None
-    ratio("`dedupe`, against Splink", ours.seconds, peer and peer.seconds, "s", 4)
-    ratio("Its memory", ours.megabytes, peer and peer.megabytes, "MB", 2)
-    ratio("Its errors, as 1 - F1", errors, peer and 100 * (1 - run.people.f1(peer.links)), "%", 2)
+    ratio("`dedupe`, against Splink", ours.seconds, peer.seconds if peer else None, "s", 4)
+    ratio("Its memory", ours.megabytes, peer.megabytes if peer else None, "MB", 2)
+    ratio("Its errors, as 1 - F1", errors, 100 * (1 - run.people.f1(peer.links)) if peer else None, "%", 2)
     check(errors < 10, "the clusters are far from the truth")

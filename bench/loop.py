@@ -75,7 +75,7 @@ def run(run: Run) -> None:
     peers = stack.result(run.people) if run.with_peers else None
     with on_servers(run.people) as loop:
         seconds, transformer = loop.load()
-        ratio("First load, against the assembled stack", seconds, peers and peers.first_load, "s", 2)
+        ratio("First load, against the assembled stack", seconds, peers.first_load if peers else None, "s", 2)
         check(loop.f1() > 0.9, "the clusters are far from the truth")
         figure("The transformer's peak memory in it", transformer.megabytes(), "MB")
         # Autovacuum would otherwise do this in the middle of the next measurements.
@@ -85,7 +85,7 @@ def run(run: Run) -> None:
         figure("The transformer's memory after it", transformer.megabytes("VmRSS"), "MB", 600)
         for name, server in SERVERS.items():
             times = loop.to_golden(name)
-            peer = peers and percentile(peers.latencies[name], 0.5)
+            peer = percentile(peers.latencies[name], 0.5) if peers else None
             ratio(
                 f"{server} to golden record, p50, against Debezium's capture",
                 percentile(times, 0.5),

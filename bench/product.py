@@ -103,7 +103,7 @@ class Onefold:
 
     def command(self, *args: object) -> str:
         command = [os.environ["ONEFOLD"], *map(str, args)]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.folder, check=False, capture_output=True, text=True)
         check(done.returncode == 0, f"{command}: {done.stdout[:2000]}{done.stderr[:2000]}")
         return done.stdout
 

@@ -13,9 +13,10 @@ class Run:
     with_peers: bool
 
 
-def timed(work: Callable[[], object]) -> float:
+def timed(*steps: Callable[[], object]) -> float:
     start = time.perf_counter()
-    work()
+    for step in steps:
+        step()
     return time.perf_counter() - start
 
 

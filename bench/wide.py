@@ -37,7 +37,7 @@ def commands(loop: Loop) -> None:
     command(product, f"merge client {a} {b}", "merge")
     command(product, f"split client {min(a, b)} bank:{key}", "split")
     command(product, f"erase client {min(a, b)}", "erase")
-    figure("`resync`, then `wait`", timed(lambda: (product.command("resync"), product.wait())), "s")
+    figure("`resync`, then `wait`", timed(partial(product.command, "resync"), product.wait), "s")
     command(product, "train --dry-run")
     command(product, "train")
 
@@ -93,12 +93,12 @@ def embedded(people: People) -> None:
     with onefold(
         None, {name: table_source(database, "trigger") for name, database in sources.items()}
     ) as product:
-        figure("Embedded: first load", timed(lambda: (product.start("run"), product.wait())), "s")
+        figure("Embedded: first load", timed(partial(product.start, "run"), product.wait), "s")
         product.wait()
         idle(product, "Embedded: the idle share of a core")
         keys = people.keys("bank")[: people.rows // 10]
         change = "phone = '212' || (2000000 + id * 7 % 8000000)"
-        seconds = timed(lambda: (backlog(sources["bank"], keys, change), product.wait()))
+        seconds = timed(partial(backlog, sources["bank"], keys, change), product.wait)
         figure("Embedded: edits", len(keys) / seconds, "rows/s")
         rows = sum(source["rows"] for source in json.loads(product.command("status", "--json"))["sources"])
         check(rows == people.rows, "the embedded store lacks rows")

@@ -118,6 +118,7 @@ impl Transformer {
             work.staged = audit::stage_repair(&mut memory, &mut lease.connect().await?).await?;
         }
         retention::expire(settings, &mut session).await?;
+        session.declare_keys(&settings.entity.name).await?;
         session.plan_for_changes().await?;
         let mut transformer =
             Self { memory, lease: lease.clone(), committed: Arc::default(), last_heard: Instant::now() };
@@ -239,7 +240,7 @@ impl Transformer {
             }
             Ok::<_, Fault>(session)
         });
-        let totals = self.memory.totals();
+        let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
         let has_new_model = block_in_place(|| {
             deliveries.into_iter().for_each(|delivery| intake.accept(&mut self.memory, delivery));
             let may_resolve = self.may_resolve(&intake);
@@ -249,6 +250,10 @@ impl Transformer {
         let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
         let mut session = written.map_err(Fault::outage)??;
 
+        let ends_first_load = self.memory.is_resolved && !was_resolved;
+        if ends_first_load {
+            session.index_all(&entity).await?;
+        }
         session.lift(&intake.staged.lifted).await?;
         let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
         desk::stored::save(&mut self.memory, &mut session).await?;
@@ -284,6 +289,9 @@ impl Transformer {
             .iter()
             .for_each(|(&source, &rows)| ROWS_STORED.add(&self.memory.sources[source], rows as f64));
         accepted.into_iter().for_each(desk::Accepted::reply);
+        if ends_first_load {
+            session.declare_keys(&entity).await?;
+        }
         Ok(session)
     }
 

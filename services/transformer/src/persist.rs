@@ -45,6 +45,9 @@ pub fn changes(
     }
     let mut outcome = Outcome::default();
     if may_resolve {
+        if !had_links {
+            out.delta.end_first_load();
+        }
         if trains || staged.written.len() > 1_000 {
             // The store can take those while the resolver works.
             out.send();

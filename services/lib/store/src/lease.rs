@@ -264,7 +264,7 @@ impl Lease {
         self.renewed_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn keep(self, Session { mut db }: Session, retry: Retry) -> Result<Infallible> {
+    async fn keep(self, Session { mut db, .. }: Session, retry: Retry) -> Result<Infallible> {
         relax_durability(&mut db).await?;
         let renew = format!(
             "UPDATE onefold_leases SET renewed_at = {}, report = $3 WHERE name = $1 AND epoch = $2",

@@ -53,6 +53,8 @@ pub struct Store {
 /// One connection. After an error, drop it, which rolls back whatever was open.
 pub struct Session {
     db: Db,
+    /// The entity whose records are known to have their index.
+    indexed: Option<String>,
 }
 
 impl Store {
@@ -63,7 +65,7 @@ impl Store {
     pub async fn connect(&self) -> Result<Session> {
         let mut db = self.open(format!("the store at {}", self.database)).await?;
         self.migrated.get_or_try_init(|| migrations::run(&self.database, &mut db)).await?;
-        Ok(Session { db })
+        Ok(Session { db, indexed: None })
     }
 
     /// A connection with the store's settings, which makes none of its tables. `place` names it in errors.

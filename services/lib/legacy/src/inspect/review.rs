@@ -7,6 +7,7 @@ use itertools::Itertools;
 use onefold_model::{Capture, Fault, FaultKind, Input, Mapping, Result, TableSource};
 
 use super::{Catalog, capture};
+use crate::ValueWriter;
 use crate::links::Links;
 use crate::plan::{self, Plan};
 use crate::reader::Reader;
@@ -100,6 +101,7 @@ impl Reviewer<'_> {
             self.side_table().await?;
         }
         self.backref().await?;
+        self.values().await?;
         if !has_joins {
             sound.origin.joins.clear();
         }
@@ -218,6 +220,19 @@ impl Reviewer<'_> {
             self.review.note(outcome.map_err(|fault| fault.advise(remedy)))?;
         } else if self.catalog.describe(name).await?.is_some() || !self.catalog.may_keep_table(name).await? {
             self.review.fault(format!("this user may not keep the side table `{name}`. {remedy}"));
+        }
+        Ok(())
+    }
+
+    /// Only once all else is right, since the writer would name those faults again.
+    async fn values(&mut self) -> Result<()> {
+        let table = &self.source.origin;
+        if self.review.faults.is_empty() && (table.creates || !table.writes.is_empty()) {
+            self.review.note(ValueWriter::open(self.source).await)?;
+            let backref = self.shapes[0].as_ref().zip(table.backref.as_ref()).filter(|_| table.creates);
+            if let Some(column) = backref.and_then(|(shape, name)| shape.column(name, "backref").ok()) {
+                self.wants_index(0, &[column], "each batch of new rows").await?;
+            }
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ pub struct Delta {
     layout: Arc<Layout>,
     at: Micros,
     at_text: String,
+    ends_first_load: bool,
     old_records: KeysBySource,
     old_links: KeysBySource,
     old_ghosts: Vec<i64>,
@@ -71,6 +72,7 @@ impl Delta {
             layout,
             at,
             at_text: time_text(at),
+            ends_first_load: false,
             old_records: KeysBySource::new(),
             old_links: KeysBySource::new(),
             old_ghosts: Vec::new(),
@@ -109,6 +111,11 @@ impl Delta {
         .map(Sheet::size);
         let removed_keys: usize = self.old_records.values().map(Vec::len).sum();
         sheets.iter().sum::<usize>() + 32 * removed_keys
+    }
+
+    /// These are the first load's last records.
+    pub fn end_first_load(&mut self) {
+        self.ends_first_load = true;
     }
 
     pub fn remove_record(&mut self, source: &str, key: &str) {
@@ -224,12 +231,14 @@ impl Session {
             ["records", "links", "ghosts", "retired", "golden"].map(|part| layout.table(part));
         let fields = layout.columns.iter().map(|column| column.stored_name());
         let fields: Vec<String> = fields.collect();
+        if !delta.old_records.is_empty() {
+            self.index_records(&layout.entity).await?;
+        }
         self.delete_keys(&records, &delta.old_records).await?;
         self.delete_keys(&links, &delta.old_links).await?;
         self.delete_ids(&ghosts, "number", &delta.old_ghosts).await?;
         self.delete_ids(&retired, "id", &delta.old_retired).await?;
         self.archive(&delta, &fields).await?;
-        self.delete_ids(&golden, "id", &delta.old_goldens).await?;
         let [journal, offers] = ["journal", "offers"].map(|part| layout.table(part));
         self.delete_keys(&journal, &delta.old_journal).await?;
         self.delete_ids(&offers, "id", &delta.old_offers).await?;
@@ -244,6 +253,9 @@ impl Session {
         delta.partings.append_to(db, &layout.table("partings"), &["id", "other"]).await?;
         let head = ["id", "version", "digest", "updated_at"].map(str::to_owned);
         delta.goldens.append_to(db, &golden, &[&head[..], &fields].concat()).await?;
+        if delta.ends_first_load {
+            self.index_records(&layout.entity).await?;
+        }
         for envelope in &delta.outbox {
             self.enqueue(&layout.entity, envelope, delta.at).await?;
         }
@@ -279,10 +291,17 @@ impl Session {
         let (past, golden) = (delta.layout.table("past"), delta.layout.table("golden"));
         let fields = fields.iter().map(|name| quoted(name)).join(", ");
         let (until, among) = (self.time(2), self.db.among(1));
-        let sql = format!(
+        let old = format!("FROM {golden} WHERE id {among}");
+        let insert = format!(
             "INSERT INTO {past} (id, version, valid_from, valid_to, {fields}) \
-             SELECT id, version, updated_at, {until}, {fields} FROM {golden} WHERE id {among}"
+             SELECT id, version, updated_at, {until}, {fields}"
         );
-        self.db.execute(&sql, &[Param::Ints(&delta.old_goldens), (&delta.at_text).into()]).await.map(drop)
+        let params = [Param::Ints(&delta.old_goldens), (&delta.at_text).into()];
+        if self.db.is_postgres() {
+            let sql = format!("WITH old AS (DELETE {old} RETURNING *) {insert} FROM old");
+            return self.db.execute(&sql, &params).await.map(drop);
+        }
+        self.db.execute(&format!("{insert} {old}"), &params).await?;
+        self.delete_ids(&golden, "id", &delta.old_goldens).await
     }
 }

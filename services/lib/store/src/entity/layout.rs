@@ -88,11 +88,22 @@ impl Layout {
         let [partings, partings_by_id, journal, offers] =
             ["partings", "partings_id", "journal", "offers"].map(|part| self.table(part));
         let keyed = format!("source {key} NOT NULL, key {key} NOT NULL");
+        // PostgreSQL's come later: see `indexes`. Until then, a publication must not make it refuse deletes.
+        let (by_key, by_id, rest) = match on_postgres {
+            true => {
+                let unkeyed = |table| format!("ALTER TABLE {table} REPLICA IDENTITY FULL;");
+                ("", "NOT NULL", [&records, &links, &golden, &partings].map(unkeyed).concat())
+            }
+            false => (
+                ", PRIMARY KEY (key, source)",
+                "PRIMARY KEY",
+                format!("CREATE INDEX {links_by_id} ON {links} (id)"),
+            ),
+        };
         format!(
-            "CREATE TABLE {records} ({keyed}, hash BIGINT NOT NULL, fields TEXT NOT NULL, changed_at TEXT,
-                 PRIMARY KEY (key, source)) {clustered};
-             CREATE TABLE {links} ({keyed}, id BIGINT NOT NULL, former TEXT, PRIMARY KEY (key, source)) {clustered};
-             CREATE INDEX {links_by_id} ON {links} (id);
+            "CREATE TABLE {records} ({keyed}, hash BIGINT NOT NULL, fields TEXT NOT NULL, changed_at TEXT{by_key})
+                 {clustered};
+             CREATE TABLE {links} ({keyed}, id BIGINT NOT NULL, former TEXT{by_key}) {clustered};
              CREATE TABLE {ghosts} (number {id} PRIMARY KEY, source TEXT NOT NULL, id BIGINT NOT NULL, former TEXT,
                  fields TEXT NOT NULL);
              CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL, erased_at {time});
@@ -100,10 +111,11 @@ impl Layout {
              CREATE TABLE {offers} (id BIGINT NOT NULL, source TEXT NOT NULL, cells TEXT, PRIMARY KEY (id, source));
              CREATE TABLE {partings} (id BIGINT NOT NULL, other BIGINT NOT NULL);
              CREATE INDEX {partings_by_id} ON {partings} (id);
-             CREATE TABLE {golden} (id {id} PRIMARY KEY, version BIGINT NOT NULL, digest BIGINT NOT NULL,
+             CREATE TABLE {golden} (id {id} {by_id}, version BIGINT NOT NULL, digest BIGINT NOT NULL,
                  updated_at {time} NOT NULL);
              CREATE TABLE {past} (id BIGINT NOT NULL, version BIGINT NOT NULL, valid_from {time} NOT NULL,
-                 valid_to {time} NOT NULL, PRIMARY KEY (id, version))"
+                 valid_to {time} NOT NULL, PRIMARY KEY (id, version));
+             {rest}"
         )
     }
 

@@ -2,6 +2,7 @@
 
 mod delta;
 mod erasure;
+mod indexes;
 mod integrity;
 mod journal;
 mod layout;
