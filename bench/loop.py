@@ -100,9 +100,9 @@ def run(run: Run) -> None:
             figure(f"{server} to back-reference, p50", percentile(times, 0.5), "ms", 20)
             figure("The same, p99", percentile(times, 0.99), "ms", 100)
         legacy_writes(loop)
+        edits(loop)
         restart(loop, transformer)
         api.run(loop.product, run.people, splink.result(run.people).one_record_ms if run.with_peers else None)
-        edits(loop)
         figure("`verify`, which finds no difference", timed(lambda: loop.product.command("verify")), "s")
 
 
@@ -144,7 +144,7 @@ def restart(loop: Loop, transformer: Service) -> None:
 
 def edits(loop: Loop) -> None:
     """A quarter of the rows get another phone or street while the agent is stopped."""
-    loop.product.stop("agent", "api")
+    loop.product.stop("agent")
     changes = 0
     for name, database in loop.sources.items():
         keys = loop.people.keys(name)

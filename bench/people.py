@@ -21,6 +21,8 @@ FIELDS = {
 COLUMNS = ", ".join(["id", *FIELDS])
 LOCALES = ["en_US", "en_GB", "en_IE", "en_NZ", "es_MX", "de_DE", "it_IT", "nl_NL", "fr_FR", "en"]
 
+duckdb.execute("set enable_progress_bar = false")
+
 
 @dataclass(frozen=True)
 class People:
@@ -72,6 +74,7 @@ def _names(attribute: str) -> pyarrow.Table:
 def generate(folder: Path, rows: int, seed: int) -> People:
     folder.mkdir(parents=True)
     given, family, db = _names("first_names"), _names("last_names"), duckdb.connect()
+    db.execute("set enable_progress_bar = false")
     db.register("given", given)
     db.register("family", family)
     sql = Path(__file__).with_name("people.sql").read_text()

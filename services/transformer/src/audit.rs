@@ -80,7 +80,7 @@ pub async fn stage_repair(memory: &mut Memory, session: &mut Session) -> Result<
         let (Flaw::Values { id, .. } | Flaw::StrayGolden(id)) = flaw else { continue };
         staged.doubtful.push(id);
         // A row is written when its digest differs.
-        memory.versions.entry(id).and_modify(|version| version.digest = Some(0));
+        memory.versions.slot(id).iter_mut().for_each(|version| version.digest = Some(0));
     }
     block_in_place(|| forget_comparisons(&mut memory.resolver));
     Ok(staged)
@@ -107,7 +107,7 @@ async fn wrong_counts(memory: &Memory, session: &mut Session) -> Result<Vec<Flaw
     if session.golden_count(entity).await? != Some(memory.goldens) {
         wrong.push("the number of golden records".to_owned());
     }
-    if memory.versions.keys().any(|&id| id >= resolver.next_id()) {
+    if memory.versions.ids().any(|id| id >= resolver.next_id()) {
         wrong.push("the next id".to_owned());
     }
     Ok(wrong.into_iter().map(Flaw::Count).collect())
@@ -147,7 +147,7 @@ async fn wrong_goldens(memory: &Memory, session: &mut Session) -> Result<Vec<Fla
         }
     };
     session.each_golden(&columns.layout, check).await?;
-    let has_row = |id: &GoldenId| memory.versions.get(id).is_some_and(|version| version.digest.is_some());
+    let has_row = |id: &GoldenId| memory.versions.get(*id).is_some_and(|version| version.digest.is_some());
     flaws.extend(resolver.golden_ids().filter(|id| !has_row(id)).map(Flaw::MissingGolden));
     Ok(flaws)
 }

@@ -187,6 +187,12 @@ impl Intake {
 }
 
 impl Staged {
+    /// All but what is only written at the commit's end.
+    pub fn take(&mut self) -> Self {
+        let lifted = std::mem::take(&mut self.lifted);
+        std::mem::replace(self, Self { lifted, ..Self::default() })
+    }
+
     fn add(&mut self, memory: &mut Memory, source: usize, batch: &ChangeBatch, rows: &Rows, grid: &Grid) {
         let settings = memory.settings.clone();
         for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {

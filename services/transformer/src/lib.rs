@@ -19,6 +19,7 @@ mod messages;
 mod persist;
 mod push;
 mod relay;
+mod reload;
 mod retention;
 mod settings;
 
@@ -36,7 +37,7 @@ use onefold_bus::{Bus, Delivery, Incoming, Queue};
 use onefold_model::{Config, Fault, GoldenId, Result};
 use onefold_runtime::Retry;
 use onefold_runtime::metrics::{COMMIT_SECONDS, COMMITS, ROWS_STORED};
-use onefold_store::{Lease, Order, ParkedItem, Role, Session, Stage, Store};
+use onefold_store::{Delta, Lease, Order, ParkedItem, Role, Session, Stage, Store};
 use settings::Settings;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinSet, block_in_place};
@@ -57,6 +58,13 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 /// Each may bring a whole message into memory.
 const ORDERS_AT_ONCE: usize = 32;
+
+/// After a restart, records are compared again in idle moments of a few milliseconds.
+const SEARCHED_AT_ONCE: usize = 500;
+
+/// A commit resolves about this many changes at a time, so that the store writes some while the next are resolved.
+const STEP_ROWS: usize = 20_000;
+const DELTAS_WAITING: usize = 8;
 
 /// Serves one entity for ever. It returns only a mistake in the set-up.
 pub async fn run(config: &Config, entity: &str, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
@@ -179,6 +187,10 @@ impl Transformer {
                         Ok(())
                     }
                     () = tokio::time::sleep_until(next_check) => Ok(()),
+                    () = tokio::task::yield_now(), if !self.memory.resolver.is_searched() => {
+                        block_in_place(|| self.memory.resolver.search_on(SEARCHED_AT_ONCE));
+                        Ok(())
+                    }
                 },
             };
             if let Err(fault) = outcome {
@@ -229,10 +241,10 @@ impl Transformer {
             change.stage(&mut self.memory, &mut session, &mut intake).await?;
         }
         let at = self.memory.next_commit_time();
-        let first = session.delta(&self.memory.settings.columns.layout, at);
+        let blank = session.delta(&self.memory.settings.columns.layout, at);
 
         // Rows are written by a task of their own while the next are encoded.
-        let (sender, mut deltas) = mpsc::channel(2);
+        let (sender, mut deltas) = mpsc::channel(DELTAS_WAITING);
         let mut writer = JoinSet::new();
         writer.spawn(async move {
             while let Some(delta) = deltas.recv().await {
@@ -241,19 +253,10 @@ impl Transformer {
             Ok::<_, Fault>(session)
         });
         let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
-        let has_new_model = block_in_place(|| {
-            deliveries.into_iter().for_each(|delivery| intake.accept(&mut self.memory, delivery));
-            let may_resolve = self.may_resolve(&intake);
-            self.memory.journal.note_progress(&self.memory.settings, &intake.progress);
-            persist::changes(&mut self.memory, &intake.staged, may_resolve, first, sender)
-        });
+        let has_new_model = block_in_place(|| self.take_in(deliveries, &mut intake, &blank, sender));
         let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
         let mut session = written.map_err(Fault::outage)??;
 
-        let ends_first_load = self.memory.is_resolved && !was_resolved;
-        if ends_first_load {
-            session.index_all(&entity).await?;
-        }
         session.lift(&intake.staged.lifted).await?;
         let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
         desk::stored::save(&mut self.memory, &mut session).await?;
@@ -289,10 +292,37 @@ impl Transformer {
             .iter()
             .for_each(|(&source, &rows)| ROWS_STORED.add(&self.memory.sources[source], rows as f64));
         accepted.into_iter().for_each(desk::Accepted::reply);
-        if ends_first_load {
+        if self.memory.is_resolved && !was_resolved {
             session.declare_keys(&entity).await?;
         }
         Ok(session)
+    }
+
+    /// Gives whether the entity's state must be saved too.
+    fn take_in(
+        &mut self,
+        deliveries: Vec<Delivery>,
+        intake: &mut Intake,
+        blank: &Delta,
+        sender: mpsc::Sender<Delta>,
+    ) -> bool {
+        let (mut deliveries, mut at, mut has_new_model) = (deliveries.into_iter(), blank.at(), false);
+        loop {
+            while intake.staged.written.len() < STEP_ROWS
+                && let Some(delivery) = deliveries.next()
+            {
+                intake.accept(&mut self.memory, delivery);
+            }
+            let may_resolve = self.may_resolve(intake);
+            self.memory.journal.note_progress(&self.memory.settings, &intake.progress);
+            let staged = intake.staged.take();
+            has_new_model |=
+                persist::changes(&mut self.memory, &staged, may_resolve, blank.another(at), &sender);
+            if deliveries.len() == 0 {
+                return has_new_model;
+            }
+            at = self.memory.next_commit_time();
+        }
     }
 
     /// The first resolve waits for every source, so that no id is written back and then withdrawn.

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::HashMap;
 use onefold_model::{API_SOURCE, Fault, GoldenId, Micros, Result};
-use onefold_resolve::{Ghost, Link, Resolver, Retired, Source};
+use onefold_resolve::{Ghost, IdMap, Resolver, Retired, Source};
 use onefold_runtime::now;
-use onefold_store::{EntityState, Lease, Session, StoredLink, Suppressed, Version};
+use onefold_store::{EntityState, Lease, Session, Suppressed, Version};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use crate::foreign_ids;
 use crate::journal::Journal;
 use crate::messages::Numbering;
+use crate::reload::{self, link};
 use crate::settings::{Settings, arrange};
 
 pub struct Memory {
@@ -21,7 +21,7 @@ pub struct Memory {
     pub resolver: Resolver,
     /// The config's sources, the API's, then those that only the store still knows. Their records stay.
     pub sources: Vec<String>,
-    pub versions: HashMap<GoldenId, Version>,
+    pub versions: IdMap<Version>,
     pub goldens: i64,
     /// False until the first load is resolved.
     pub is_resolved: bool,
@@ -40,10 +40,6 @@ pub struct Memory {
 pub struct Outdated {
     /// The stored records and ghosts hold other fields. These are the ghosts, with today's.
     pub refielded: Option<Vec<Ghost>>,
-}
-
-fn link(stored: StoredLink) -> Link {
-    Link { id: stored.id, former: stored.former.to_vec() }
 }
 
 impl Memory {
@@ -91,11 +87,13 @@ impl Memory {
             }
         }
         let last_message = session.backlogs(entity).await?.iter().map(|backlog| backlog.last).max();
+        let resolver = Resolver::new(&settings.entity, &sources, &settings.dictionaries);
+        let sources: Vec<String> = sources.into_iter().map(|source| source.name).collect();
         let mut memory = Self {
-            resolver: Resolver::new(&settings.entity, &sources, &settings.dictionaries),
+            resolver: reload::records(resolver, (&settings, &sources, stored), session, only).await?,
             numbering: Numbering::new(last_message.unwrap_or(0).max(now()), sources.len()),
-            sources: sources.into_iter().map(|source| source.name).collect(),
-            versions: HashMap::default(),
+            sources,
+            versions: IdMap::default(),
             goldens: 0,
             is_resolved: stored.model.is_some(),
             outdated: None,
@@ -119,20 +117,6 @@ impl Memory {
         stored: &EntityState,
         only: Option<GoldenId>,
     ) -> Result<()> {
-        let Self { settings, resolver, sources, .. } = self;
-        let (entity, width) = (&settings.entity.name, settings.field_names.len());
-        let places = settings.places_of(&stored.fields);
-        let index = |name: &str| sources.iter().position(|source| source == name);
-        let mut times = vec![None; width];
-        let records = session.each_record(entity, only, |record, stored_link| {
-            let mut values = vec![None; width];
-            arrange(&mut values, &places, record.values.iter().copied());
-            arrange(&mut times, &places, record.changed_at.iter().copied());
-            if let Some(source) = index(record.source) {
-                resolver.restore_record(source, record.key, &values, &times, stored_link.map(link));
-            }
-        });
-        records.await?;
         crate::desk::stored::restore(self, session).await?;
         let refielded = if only.is_none() { self.restore_ids(session, stored).await? } else { None };
         let (settings, resolver) = (&self.settings, &mut self.resolver);
@@ -165,7 +149,7 @@ impl Memory {
         });
         ghosts.await?;
         let ids = session.each_id(entity, |id, version, into| {
-            versions.insert(id, version);
+            *versions.slot(id) = Some(version);
             match version.digest {
                 Some(_) => *goldens += 1,
                 None => resolver.restore_retired(Retired { id, into }),

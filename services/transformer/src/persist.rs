@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use onefold_model::{GoldenId, content_hash};
-use onefold_resolve::{Ghost, Link, Outcome, RecordId, Resolver, Retired};
-use onefold_store::{Delta, FeedChange, StoredGhost, StoredLink, StoredRecord, Version};
+use onefold_resolve::{Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
+use onefold_store::{Delta, FeedChange, Filled, StoredGhost, StoredLink, StoredRecord, Version};
 use tokio::sync::mpsc;
 
 use crate::intake::Staged;
@@ -23,7 +23,7 @@ pub fn changes(
     staged: &Staged,
     may_resolve: bool,
     delta: Delta,
-    sender: mpsc::Sender<Delta>,
+    sender: &mpsc::Sender<Delta>,
 ) -> bool {
     let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
     let is_asked = std::mem::take(&mut memory.must_train);
@@ -45,9 +45,7 @@ pub fn changes(
     }
     let mut outcome = Outcome::default();
     if may_resolve {
-        if !had_links {
-            out.delta.end_first_load();
-        }
+        out.delta.fills = (!had_links).then_some(Filled::Records);
         if trains || staged.written.len() > 1_000 {
             // The store can take those while the resolver works.
             out.send();
@@ -67,6 +65,7 @@ pub fn changes(
     }
     out.values(Plan { journal, settings, sources, resolver }, &outcome);
     out.messages.close(&mut out.delta, true);
+    out.delta.fills = (may_resolve && !had_links).then_some(Filled::Everything);
     out.send();
     memory.is_resolved |= may_resolve;
     trains || outdated.is_some()
@@ -100,16 +99,16 @@ fn stored(link: &Link) -> StoredLink<'_> {
 struct Output<'a> {
     settings: &'a Settings,
     sources: &'a [String],
-    versions: &'a mut HashMap<GoldenId, Version>,
+    versions: &'a mut IdMap<Version>,
     goldens: &'a mut i64,
     messages: Messages<'a>,
     delta: Delta,
-    sender: mpsc::Sender<Delta>,
+    sender: &'a mpsc::Sender<Delta>,
 }
 
 impl Output<'_> {
     fn send(&mut self) {
-        let next = self.delta.another();
+        let next = self.delta.another(self.delta.at());
         // If the writer has failed, it holds the fault.
         let _ = self.sender.blocking_send(std::mem::replace(&mut self.delta, next));
     }
@@ -189,7 +188,7 @@ impl Output<'_> {
         for id in ids {
             let Some(golden) = resolver.golden(id) else { continue };
             let digest = columns.fill(&golden, &mut cells);
-            let version = self.versions.entry(id).or_insert(Version { number: 0, digest: None });
+            let version = self.versions.slot(id).get_or_insert(Version { number: 0, digest: None });
             if version.digest != Some(digest) || regrouped.binary_search(&id).is_ok() {
                 self.delta.announce(FeedChange::Touched(id));
             }
@@ -246,14 +245,14 @@ impl Output<'_> {
     }
 
     fn unfounded(&mut self, resolver: &Resolver, doubtful: &[GoldenId]) {
-        let has_row = |id: &GoldenId| self.versions.get(id).is_some_and(|version| version.digest.is_some());
+        let has_row = |id: &GoldenId| self.versions.get(*id).is_some_and(|version| version.digest.is_some());
         let ids = doubtful.iter().copied().filter(|id| has_row(id) && resolver.golden(*id).is_none());
         self.retirements(&ids.map(|id| Retired { id, into: None }).collect::<Vec<_>>());
     }
 
     fn retirements(&mut self, retired: &[Retired]) {
         for &Retired { id, into } in retired {
-            let version = self.versions.entry(id).or_insert(Version { number: 1, digest: None });
+            let version = self.versions.slot(id).get_or_insert(Version { number: 1, digest: None });
             if version.digest.take().is_some() {
                 self.delta.remove_golden(id);
                 *self.goldens -= 1;

@@ -1,5 +1,7 @@
 //! Many rows of text in two allocations.
 
+use std::borrow::Cow;
+
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -39,13 +41,18 @@ impl Grid {
     }
 
     /// Adds the next cell, row by row.
+    #[inline]
     pub fn push(&mut self, value: Option<&str>) {
         self.text.push_str(value.unwrap_or_default());
         self.ends.push(self.text.len() | if value.is_none() { NULL } else { 0 });
     }
 
+    #[inline]
     pub fn push_bytes(&mut self, value: Option<&[u8]>) {
-        self.push(value.map(String::from_utf8_lossy).as_deref());
+        // The strict check is several times faster.
+        let text =
+            |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        self.push(value.map(text).as_deref());
     }
 
     pub fn width(&self) -> usize {
@@ -65,11 +72,13 @@ impl Grid {
     }
 
     /// `None` for a missing value, and outside the grid.
+    #[inline]
     pub fn get(&self, row: usize, column: usize) -> Option<&str> {
         (column < self.width).then(|| self.at(row * self.width + column))?
     }
 
     /// A missing value reads as empty.
+    #[inline]
     pub fn text(&self, row: usize, column: usize) -> &str {
         self.get(row, column).unwrap_or_default()
     }
@@ -78,6 +87,7 @@ impl Grid {
         (0..self.width).map(move |column| self.get(row, column))
     }
 
+    #[inline]
     fn at(&self, cell: usize) -> Option<&str> {
         let end = *self.ends.get(cell)?;
         let start = cell.checked_sub(1).map_or(0, |before| self.ends[before] & !NULL);

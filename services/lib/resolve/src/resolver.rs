@@ -1,6 +1,6 @@
 //! The resolver: stage changes, resolve them, and read the result.
 
-use std::sync::OnceLock;
+use std::ops::Range;
 
 use onefold_model::{Entity, GoldenId, Micros, Region};
 use smallvec::SmallVec;
@@ -61,8 +61,9 @@ pub struct Resolver {
     pub(crate) survivorship: Survivorship,
     pub(crate) ghosts: Ghosts,
     pub(crate) rulings: Rulings,
-    /// Unknown after a restore, until first asked for.
-    doubts: OnceLock<Doubts>,
+    doubts: Doubts,
+    /// The indexes of the restored records that `search_on` has yet to reach.
+    unsearched: Range<usize>,
     search: Search,
     staged: Staged,
     edits: Edits,
@@ -126,7 +127,8 @@ impl Resolver {
             ghosts: Ghosts::new(&schema),
             corpus: Corpus::new(schema, records),
             links: Links::default(),
-            doubts: OnceLock::from(Doubts::default()),
+            doubts: Doubts::default(),
+            unsearched: 0..0,
             search: Search::default(),
             staged: Staged::default(),
             edits: Edits::default(),
@@ -194,7 +196,7 @@ impl Resolver {
         if self.new_model {
             seeds = self.records().collect();
             seeds.extend(&removed);
-            self.doubts = OnceLock::from(Doubts::default());
+            (self.doubts, self.unsearched) = Default::default();
         }
         let mut hood = self.search.around(&self.corpus, &self.links, seeds, floor);
         while let bound @ [_, ..] = &self.rulings.bound_to(&hood.records)[..] {
@@ -216,10 +218,8 @@ impl Resolver {
             outcome.touched.sort_unstable();
             outcome.touched.dedup();
         }
-        if let Some(doubts) = self.doubts.get_mut() {
-            doubts.forget(&removed);
-            doubts.renew(&hood, &self.links, review);
-        }
+        self.doubts.forget(&removed);
+        self.doubts.renew(&hood, &self.links, review);
         removed.into_iter().for_each(|record| self.corpus.records.free(record));
         self.corpus.records.sweep();
         Outcome { capped: std::mem::take(&mut self.capped), ..outcome }
@@ -294,9 +294,7 @@ impl Resolver {
 
     /// Ascending.
     pub fn golden_ids(&self) -> impl Iterator<Item = GoldenId> {
-        let mut ids: Vec<GoldenId> = self.links.live_ids().collect();
-        ids.sort_unstable();
-        ids.into_iter()
+        self.links.live_ids()
     }
 
     /// The live id that a merged one leads to.
@@ -318,18 +316,25 @@ impl Resolver {
         self.links.last_id = self.links.last_id.max(id);
     }
 
-    /// The review band, likeliest first. The first call after a restore compares all the records.
+    /// Whether every restored record has been compared again.
+    pub fn is_searched(&self) -> bool {
+        self.unsearched.is_empty()
+    }
+
+    /// Compares up to this many more of the restored records, with nothing staged. That finds their doubts, and
+    /// halves the cost of their next change.
+    pub fn search_on(&mut self, count: usize) {
+        let next = self.unsearched.by_ref().take(count).map(|index| RecordId(index as u32));
+        let seeds = next.filter(|&record| self.search.neighbours(record).is_none()).collect();
+        let (_, review, floor) = self.thresholds();
+        let hood = self.search.around(&self.corpus, &self.links, seeds, floor);
+        self.doubts.renew(&hood, &self.links, review);
+    }
+
+    /// The review band, likeliest first. It is complete only if `is_searched`.
     pub fn doubts(&self) -> Vec<Doubt> {
-        let find_all = || {
-            let (review, mut doubts) = (self.thresholds().1, Doubts::default());
-            let hood = Search::default().around(&self.corpus, &self.links, self.records().collect(), review);
-            doubts.renew(&hood, &self.links, review);
-            doubts
-        };
-        let (mut doubts, apart) = (
-            self.doubts.get_or_init(find_all).list(&self.corpus.records),
-            self.rulings.apart_ids(&self.links),
-        );
+        let (mut doubts, apart) =
+            (self.doubts.list(&self.corpus.records), self.rulings.apart_ids(&self.links));
         doubts.retain(|doubt| {
             let ids = self.links.id(doubt.a).zip(self.links.id(doubt.b));
             ids.is_some_and(|(a, b)| !apart.contains(&(a.min(b), a.max(b))))
@@ -400,7 +405,7 @@ impl Resolver {
         self.rulings.index(&mut self.corpus);
         if !linked.is_empty() {
             self.corpus.widen(self.corpus.breadth());
-            self.doubts = OnceLock::new();
+            self.unsearched = 0..self.corpus.records.bound();
         }
     }
 }

@@ -23,7 +23,7 @@ use std::time::Duration;
 pub use calls::CallState;
 pub use entity::GoldenRow;
 pub use entity::{
-    Address, ColumnKind, Delta, EntityState, Fingerprint, GoldenColumn, Layout, Offer, StoredGhost,
+    Address, ColumnKind, Delta, EntityState, Filled, Fingerprint, GoldenColumn, Layout, Offer, StoredGhost,
     StoredLink, StoredRecord, Version, WrittenCell,
 };
 pub use feed::{FeedChange, FeedEntry};

@@ -79,7 +79,7 @@ impl Judge<'_> {
     }
 
     fn check_version(&self, id: GoldenId, versions: &Option<Vec<i64>>) -> Reply<()> {
-        let current = self.memory.versions.get(&id).map_or(0, |version| version.number);
+        let current = self.memory.versions.get(id).map_or(0, |version| version.number);
         if versions.as_ref().is_some_and(|versions| !versions.contains(&current)) {
             return Err(Changed.because(format!("the record is now at version {current}. Read it again")));
         }

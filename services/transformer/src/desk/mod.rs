@@ -45,7 +45,9 @@ impl Transformer {
                 .and_then(|call| if self.memory.is_resolved { Ok(call) } else { Err(loading()) })
             {
                 Err(refusal) => refuse(reply, refusal),
-                Ok(Call::Ask(question)) => _ = reply.send(questions::answer(&self.memory, question).into()),
+                Ok(Call::Ask(question)) => {
+                    _ = reply.send(questions::answer(&mut self.memory, question).into())
+                }
                 Ok(Call::Change { actor, change }) => {
                     let shares = matches!(change, Change::Create { .. });
                     let mut plan = changes::plan(&self.memory, &actor, &change);

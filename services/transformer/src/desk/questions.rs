@@ -16,12 +16,15 @@ const MATCHES: usize = 20;
 const RECORDS: usize = 200;
 const THRESHOLDS: [f64; 7] = [0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999];
 
-pub fn answer(memory: &Memory, question: Question) -> Vec<u8> {
+pub fn answer(memory: &mut Memory, question: Question) -> Vec<u8> {
     match question {
         // It takes less time than handing the thread over would.
         Question::Match(sample) => encode(&matches(memory, &sample)),
         Question::Describe(id) => block_in_place(|| encode(&party(memory, id))),
-        Question::Review { skip, limit } => block_in_place(|| encode(&Reply::Ok(queue(memory, skip, limit)))),
+        Question::Review { skip, limit } => block_in_place(|| {
+            memory.resolver.search_on(usize::MAX);
+            encode(&Reply::Ok(queue(memory, skip, limit)))
+        }),
         Question::Quality => block_in_place(|| encode(&Reply::Ok(quality(memory)))),
         Question::Weights => block_in_place(|| encode(&Reply::Ok(weights(memory)))),
     }
@@ -41,7 +44,7 @@ pub fn seen(memory: &Memory, ids: &[GoldenId]) -> String {
     let (resolver, fields) = (&memory.resolver, || 0..memory.settings.field_names.len());
     let mut stamp = 0_u64;
     for &id in ids {
-        let version = memory.versions.get(&id).map(|version| version.number);
+        let version = memory.versions.get(id).map(|version| version.number);
         for view in resolver.members(id).map(|member| resolver.record(member)) {
             let values: Vec<_> = fields().map(|field| view.value(field)).collect();
             let record = (id, version, &memory.sources[view.source()], view.key(), values);

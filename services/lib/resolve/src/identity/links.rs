@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use onefold_model::GoldenId;
 use smallvec::SmallVec;
 
-use crate::storage::RecordId;
+use crate::storage::{IdMap, RecordId};
 
 pub(crate) type Former = SmallVec<[GoldenId; 2]>;
 
@@ -34,7 +34,7 @@ pub(crate) struct Links {
     /// The members of an id form a ring.
     next: Vec<RecordId>,
     /// One member of each live id.
-    heads: HashMap<GoldenId, RecordId>,
+    heads: IdMap<RecordId>,
     former: HashMap<RecordId, Former>,
     redirects: HashMap<GoldenId, GoldenId>,
     /// The same, by target.
@@ -56,11 +56,12 @@ impl Links {
     }
 
     pub fn is_live(&self, id: GoldenId) -> bool {
-        self.heads.contains_key(&id)
+        self.heads.get(id).is_some()
     }
 
+    /// Ascending.
     pub fn live_ids(&self) -> impl Iterator<Item = GoldenId> {
-        self.heads.keys().copied()
+        self.heads.ids()
     }
 
     /// Whether a linked record is its id's only member.
@@ -70,7 +71,7 @@ impl Links {
 
     /// In no particular order.
     pub fn members(&self, id: GoldenId) -> impl Iterator<Item = RecordId> {
-        let head = self.heads.get(&id).copied();
+        let head = self.heads.get(id);
         std::iter::successors(head, move |record| {
             Some(self.next[record.index()]).filter(|&next| Some(next) != head)
         })
@@ -79,12 +80,8 @@ impl Links {
     /// Makes the id not live, and counts its members. Each must then `join` an id or `leave`.
     pub fn dissolve(&mut self, id: GoldenId) -> usize {
         let size = self.members(id).count();
-        self.heads.remove(&id);
+        *self.heads.slot(id) = None;
         size
-    }
-
-    pub fn reserve(&mut self, ids: usize) {
-        self.heads.reserve(ids);
     }
 
     pub fn join(&mut self, record: RecordId, id: GoldenId, former: &[GoldenId]) {
@@ -92,7 +89,7 @@ impl Links {
             self.ids.resize(record.index() + 1, NO_ID);
             self.next.resize(record.index() + 1, record);
         }
-        let head = *self.heads.entry(id).or_insert(record);
+        let head = *self.heads.slot(id).get_or_insert(record);
         self.ids[record.index()] = id;
         self.next[record.index()] = record;
         self.next.swap(record.index(), head.index());

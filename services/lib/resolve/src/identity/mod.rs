@@ -61,7 +61,6 @@ impl Relinking<'_> {
             merged.into_iter().map(|(id, cluster)| (id, ids[cluster as usize])).collect();
 
         let mut outcome = Outcome::default();
-        self.links.reserve(clusters.len());
         for (members, &id) in clusters.iter().zip(&ids) {
             let left = members.iter().filter_map(|&member| self.links.id(member));
             outcome

@@ -3,8 +3,8 @@
 use onefold_model::{FieldType, Region};
 use rayon::prelude::*;
 
-use super::Slab;
 use super::interner::{Interner, Query};
+use super::slab::{Texts, ascii};
 use crate::clean::{Cleaned, Cleaner, Dictionaries, Status, part_names};
 use crate::parallel::{WAVE, chunks, warm};
 
@@ -122,7 +122,7 @@ pub(super) struct Column {
     raw: Interner,
     holders: Vec<u32>,
     /// A position in `verdicts`, the text unless it equals the raw one, and the parts.
-    cleaned: Slab,
+    cleaned: Texts,
     verdicts: Vec<Verdict>,
     uncleaned: Vec<u32>,
     /// Values that lost their last holder. They stay readable until `sweep`.
@@ -137,7 +137,7 @@ impl Column {
 
     #[inline]
     pub fn query<'a>(&self, cleaner: u16, text: &'a str) -> Query<'a> {
-        self.raw.query(cleaner, text.as_bytes())
+        self.raw.query(cleaner, text)
     }
 
     #[inline]
@@ -153,7 +153,7 @@ impl Column {
     #[inline]
     pub fn warm(&self, value: ValueId) {
         self.warm_raw(value);
-        warm(self.cleaned.get(value.0).first());
+        warm(self.cleaned.bytes(value.0).first());
     }
 
     pub fn acquire(&mut self, query: Query) -> ValueId {
@@ -201,11 +201,10 @@ impl Column {
 
     /// `None` for a null, and for a value that `clean` has not seen yet.
     pub fn cleaned(&self, value: ValueId) -> Option<ValueView<'_>> {
-        let (&verdict, encoded) = self.cleaned.get(value.0).split_first()?;
-        let Verdict { status, checksummed, same_as_raw } = self.verdicts[usize::from(verdict)];
-        let end = encoded.iter().position(|&byte| byte == 0).unwrap_or(encoded.len());
+        let (verdict, encoded) = self.cleaned.get(value.0).split_at_checked(1)?;
+        let Verdict { status, checksummed, same_as_raw } = self.verdicts[usize::from(verdict.as_bytes()[0])];
         let (text, parts) =
-            if encoded.is_empty() { ("", "") } else { str::from_utf8(encoded).ok()?.split_at(end) };
+            encoded.split_at(encoded.bytes().position(|byte| byte == 0).unwrap_or(encoded.len()));
         let text = if same_as_raw { self.raw(value)? } else { text };
         Some(ValueView { kind: self.kind, status, checksummed, text, parts })
     }
@@ -222,7 +221,7 @@ impl Column {
                             self.verdicts.push(verdict);
                             self.verdicts.len() - 1
                         });
-                    self.cleaned.set(id, &[&[position as u8], &text.as_bytes()[start..end]]);
+                    self.cleaned.set(id, &[ascii(position as u8), &text[start..end]]);
                     start = end;
                 }
             }

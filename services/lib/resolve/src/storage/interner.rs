@@ -5,14 +5,16 @@
 
 use std::hash::BuildHasher;
 
-use super::Slab;
+use super::slab::{Texts, ascii};
 use crate::parallel::warm;
+
+pub(super) const LAST_TAG: u16 = (1 << 14) - 1;
 
 /// A text with its tag and hash.
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {
     tag: u16,
-    text: &'a [u8],
+    text: &'a str,
     hash: u32,
 }
 
@@ -26,7 +28,8 @@ struct Bucket {
 const VACANT: Bucket = Bucket { hash: 0, id: u32::MAX };
 
 pub(super) struct Interner {
-    entries: Slab,
+    /// Each is its tag, as two ASCII characters, and its text.
+    entries: Texts,
     /// Probed linearly, and at most three quarters full.
     buckets: Vec<Bucket>,
     len: usize,
@@ -44,8 +47,8 @@ impl Default for Interner {
 impl Interner {
     /// Also starts to bring the text's bucket into the cache.
     #[inline]
-    pub fn query<'a>(&self, tag: u16, text: &'a [u8]) -> Query<'a> {
-        let hash = self.hasher.hash_one(text) as u32 ^ u32::from(tag).wrapping_mul(0x9E37_79B9);
+    pub fn query<'a>(&self, tag: u16, text: &'a str) -> Query<'a> {
+        let hash = self.hasher.hash_one(text.as_bytes()) as u32 ^ u32::from(tag).wrapping_mul(0x9E37_79B9);
         warm(self.buckets.get(self.home(hash)));
         Query { tag, text, hash }
     }
@@ -54,7 +57,7 @@ impl Interner {
     #[inline]
     pub fn warm(&self, query: Query) -> u32 {
         let id = self.buckets[self.home(query.hash)].id;
-        warm(self.entries.get(id).first());
+        warm(self.entries.bytes(id).first());
         id
     }
 
@@ -76,7 +79,7 @@ impl Interner {
     }
 
     fn position(&self, Query { tag, text, hash }: Query) -> usize {
-        self.probe(hash, |bucket| bucket.hash == hash && self.bytes(bucket.id) == (tag, text))
+        self.probe(hash, |bucket| bucket.hash == hash && self.bytes(bucket.id) == (tag, text.as_bytes()))
     }
 
     pub fn find(&self, query: Query) -> Option<u32> {
@@ -90,7 +93,8 @@ impl Interner {
             return (self.buckets[position].id, false);
         }
         let id = self.free.pop().unwrap_or(self.len as u32);
-        self.entries.set(id, &[&query.tag.to_le_bytes(), query.text]);
+        let tag = [query.tag >> 7, query.tag & 127].map(|part| ascii(part as u8));
+        self.entries.set(id, &[tag[0], tag[1], query.text]);
         self.buckets[position] = Bucket { hash: query.hash, id };
         self.len += 1;
         if self.len * 4 > self.buckets.len() * 3 {
@@ -106,7 +110,7 @@ impl Interner {
     }
 
     pub fn remove(&mut self, id: u32) {
-        let (tag, text) = self.bytes(id);
+        let (tag, text) = self.get(id);
         let mut position = self.probe(self.query(tag, text).hash, |bucket| bucket.id == id);
         self.buckets[position] = VACANT;
         // The rest of the run is placed again, so that no probe stops at the gap.
@@ -126,20 +130,20 @@ impl Interner {
 
     #[inline]
     pub fn bytes(&self, id: u32) -> (u16, &[u8]) {
-        self.entries
-            .get(id)
-            .split_first_chunk()
-            .map_or((0, &[]), |(tag, text)| (u16::from_le_bytes(*tag), text))
+        match self.entries.bytes(id) {
+            &[high, low, ref text @ ..] => (u16::from(high) << 7 | u16::from(low), text),
+            _ => (0, &[]),
+        }
     }
 
+    #[inline]
     pub fn get(&self, id: u32) -> (u16, &str) {
-        let (tag, text) = self.bytes(id);
-        (tag, str::from_utf8(text).unwrap_or_default())
+        (self.bytes(id).0, self.entries.get(id).get(2..).unwrap_or_default())
     }
 
     #[inline]
     pub fn warm_entry(&self, id: u32) {
-        warm(self.entries.get(id).first());
+        warm(self.entries.bytes(id).first());
     }
 }
 
@@ -157,7 +161,7 @@ mod tests {
             (StdRng::seed_from_u64(1), Interner::default(), HashMap::new());
         for _ in 0..20_000 {
             let key = (random.random_range(0..2), random.random_range(0..300).to_string());
-            let query = interner.query(key.0, key.1.as_bytes());
+            let query = interner.query(key.0, &key.1);
             assert_eq!(interner.find(query), held.get(&key).copied());
             if random.random_bool(0.6) {
                 let (id, new) = interner.intern(query);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::column::Column;
-use super::interner::Interner;
+use super::interner::{Interner, LAST_TAG};
 use super::{Cleaners, Slab, ValueId, ValueView};
 
 /// Names a record in memory only. It may be reused once the record is removed and resolved.
@@ -34,7 +34,7 @@ pub(crate) enum State {
 }
 
 /// Stands in for the source in a ghost's key.
-const GHOST_TAG: u16 = u16::MAX;
+const GHOST_TAG: u16 = LAST_TAG;
 /// Fields whose values are looked up together.
 const FIELDS_AHEAD: usize = 12;
 const UNKNOWN_TIME: Micros = Micros::MIN;
@@ -89,14 +89,14 @@ impl Records {
 
     pub fn find(&self, source: usize, key: &str) -> Option<RecordId> {
         self.keys
-            .find(self.keys.query(source as u16, key.as_bytes()))
+            .find(self.keys.query(source as u16, key))
             .map(RecordId)
             .filter(|&record| self.is_live(record))
     }
 
     /// The row for this key. A new one is `State::Free` and all null.
     pub fn row(&mut self, source: usize, key: &str) -> RecordId {
-        let record = RecordId(self.keys.intern(self.keys.query(source as u16, key.as_bytes())).0);
+        let record = RecordId(self.keys.intern(self.keys.query(source as u16, key)).0);
         if record.index() == self.bound() {
             assert!(record.0 < 1 << RecordId::BITS, "one entity type holds at most 268 million records");
             self.states.push(State::Free);

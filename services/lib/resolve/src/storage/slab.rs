@@ -1,6 +1,6 @@
-//! Byte strings by dense id, in pages that compact themselves.
+//! Byte strings, or texts, by dense id, in pages that compact themselves.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use rayon::prelude::*;
 
@@ -34,34 +34,106 @@ impl Span {
     }
 }
 
+/// Pages of text give `&str` without a check of its encoding at each read.
+pub(crate) trait Page:
+    Default + AsRef<[u8]> + Index<Range<usize>, Output: AsRef<[u8]> + 'static>
+{
+    const NOTHING: &'static Self::Output;
+
+    fn with_capacity(capacity: usize) -> Self;
+
+    fn append(&mut self, piece: &Self::Output);
+}
+
+impl Page for Vec<u8> {
+    const NOTHING: &[u8] = &[];
+
+    fn with_capacity(capacity: usize) -> Self {
+        Self::with_capacity(capacity)
+    }
+
+    fn append(&mut self, piece: &[u8]) {
+        self.extend_from_slice(piece);
+    }
+}
+
+impl Page for String {
+    const NOTHING: &str = "";
+
+    fn with_capacity(capacity: usize) -> Self {
+        Self::with_capacity(capacity)
+    }
+
+    fn append(&mut self, piece: &str) {
+        self.push_str(piece);
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Slab {
-    pages: Vec<Vec<u8>>,
+pub(crate) struct Pages<P> {
+    pages: Vec<P>,
     spans: Vec<Span>,
     live: usize,
     dead: usize,
 }
 
+pub(crate) type Slab = Pages<Vec<u8>>;
+pub(crate) type Texts = Pages<String>;
+
+/// A number below 128, to keep in a text.
+pub(super) fn ascii(number: u8) -> &'static str {
+    const BYTES: [u8; 128] = {
+        let (mut bytes, mut at) = ([0; 128], 0);
+        while at < 128 {
+            bytes[at] = at as u8;
+            at += 1;
+        }
+        bytes
+    };
+    const ALL: &str = if let Ok(all) = str::from_utf8(&BYTES) { all } else { "" };
+    &ALL[number.into()..=number.into()]
+}
+
 impl Slab {
+    /// Changes every entry in place.
+    pub fn rewrite(&mut self, change: impl Fn(&mut [u8]) + Sync) {
+        let order = self.by_position();
+        self.pages.par_iter_mut().enumerate().with_min_len(grain(order.len())).for_each(|(number, page)| {
+            let spans = order[order.partition_point(|(span, _)| span.page() < number)..].iter();
+            spans
+                .take_while(|(span, _)| span.page() == number)
+                .for_each(|(span, _)| change(&mut page[span.range()]));
+        });
+    }
+}
+
+impl<P: Page> Pages<P> {
     /// Empty for an id that is not set.
     #[inline]
-    pub fn get(&self, id: u32) -> &[u8] {
+    pub fn get(&self, id: u32) -> &P::Output {
         let span = self.spans.get(id as usize).copied().unwrap_or_default();
-        self.pages.get(span.page()).map_or(&[], |page| &page[span.range()])
+        self.pages.get(span.page()).map_or(P::NOTHING, |page| &page[span.range()])
+    }
+
+    /// The same, and it reads nothing of the entry.
+    #[inline]
+    pub fn bytes(&self, id: u32) -> &[u8] {
+        let span = self.spans.get(id as usize).copied().unwrap_or_default();
+        self.pages.get(span.page()).map_or(&[], |page| &page.as_ref()[span.range()])
     }
 
     /// Starts to bring an entry into the cache.
     #[inline]
     pub fn warm(&self, id: u32) {
-        let entry = self.get(id);
+        let entry = self.bytes(id);
         [0, entry.len() / 2, entry.len().wrapping_sub(1)].into_iter().for_each(|at| warm(entry.get(at)));
     }
 
     /// Stores the concatenation of `pieces`.
     #[inline]
-    pub fn set(&mut self, id: u32, pieces: &[&[u8]]) {
+    pub fn set(&mut self, id: u32, pieces: &[&P::Output]) {
         self.clear(id);
-        let len: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let len: usize = pieces.iter().map(|&piece| piece.as_ref().len()).sum();
         if len > 0 {
             if self.spans.len() <= id as usize {
                 self.spans.resize(id as usize + 1, Span::default());
@@ -72,14 +144,14 @@ impl Slab {
     }
 
     #[inline]
-    fn append(&mut self, len: usize, pieces: &[&[u8]]) -> Span {
-        if self.pages.last().is_none_or(|page| page.len() + len > PAGE) {
-            self.pages.push(Vec::with_capacity(if self.pages.is_empty() { len } else { len.max(PAGE) }));
+    fn append(&mut self, len: usize, pieces: &[&P::Output]) -> Span {
+        if self.pages.last().is_none_or(|page| page.as_ref().len() + len > PAGE) {
+            self.pages.push(P::with_capacity(if self.pages.is_empty() { len } else { len.max(PAGE) }));
         }
         let number = self.pages.len() - 1;
         let page = &mut self.pages[number];
-        pieces.iter().for_each(|piece| page.extend_from_slice(piece));
-        Span::new(number, page.len() - len, len)
+        pieces.iter().for_each(|piece| page.append(piece));
+        Span::new(number, page.as_ref().len() - len, len)
     }
 
     #[inline]
@@ -91,17 +163,6 @@ impl Slab {
         if self.dead > self.live / 4 + self.spans.len() + 4096 {
             self.compact();
         }
-    }
-
-    /// Changes every entry in place.
-    pub fn rewrite(&mut self, change: impl Fn(&mut [u8]) + Sync) {
-        let order = self.by_position();
-        self.pages.par_iter_mut().enumerate().with_min_len(grain(order.len())).for_each(|(number, page)| {
-            let spans = order[order.partition_point(|(span, _)| span.page() < number)..].iter();
-            spans
-                .take_while(|(span, _)| span.page() == number)
-                .for_each(|(span, _)| change(&mut page[span.range()]));
-        });
     }
 
     fn by_position(&self) -> Vec<(Span, u32)> {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use onefold_model::{GoldenId, Micros, Result};
 use onefold_sql::{Param, quoted};
 
-use super::{Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
+use super::{Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
 use crate::sheet::{Cell, Sheet, write_json};
 use crate::{Envelope, FeedChange, Session};
 
@@ -21,7 +21,8 @@ pub struct Delta {
     layout: Arc<Layout>,
     at: Micros,
     at_text: String,
-    ends_first_load: bool,
+    /// What of a first load is complete with this delta.
+    pub fills: Option<Filled>,
     old_records: KeysBySource,
     old_links: KeysBySource,
     old_ghosts: Vec<i64>,
@@ -62,8 +63,8 @@ fn note(keys: &mut KeysBySource, source: &str, key: &str) {
 
 impl Delta {
     /// An empty delta for the same commit.
-    pub fn another(&self) -> Self {
-        Self::new(self.layout.clone(), self.at, self.records.is_for_copy())
+    pub fn another(&self, at: Micros) -> Self {
+        Self::new(self.layout.clone(), at, self.records.is_for_copy())
     }
 
     fn new(layout: Arc<Layout>, at: Micros, for_copy: bool) -> Self {
@@ -72,7 +73,7 @@ impl Delta {
             layout,
             at,
             at_text: time_text(at),
-            ends_first_load: false,
+            fills: None,
             old_records: KeysBySource::new(),
             old_links: KeysBySource::new(),
             old_ghosts: Vec::new(),
@@ -111,11 +112,6 @@ impl Delta {
         .map(Sheet::size);
         let removed_keys: usize = self.old_records.values().map(Vec::len).sum();
         sheets.iter().sum::<usize>() + 32 * removed_keys
-    }
-
-    /// These are the first load's last records.
-    pub fn end_first_load(&mut self) {
-        self.ends_first_load = true;
     }
 
     pub fn remove_record(&mut self, source: &str, key: &str) {
@@ -253,8 +249,10 @@ impl Session {
         delta.partings.append_to(db, &layout.table("partings"), &["id", "other"]).await?;
         let head = ["id", "version", "digest", "updated_at"].map(str::to_owned);
         delta.goldens.append_to(db, &golden, &[&head[..], &fields].concat()).await?;
-        if delta.ends_first_load {
-            self.index_records(&layout.entity).await?;
+        match delta.fills {
+            Some(Filled::Records) => self.index_records(&layout.entity).await?,
+            Some(Filled::Everything) => self.index_all(&layout.entity).await?,
+            None => {}
         }
         for envelope in &delta.outbox {
             self.enqueue(&layout.entity, envelope, delta.at).await?;

@@ -9,6 +9,12 @@ use crate::Session;
 /// Each table's unique index.
 const KEYS: [(&str, &str); 3] = [("records", "key, source"), ("links", "key, source"), ("golden", "id")];
 
+#[derive(Debug, Clone, Copy)]
+pub enum Filled {
+    Records,
+    Everything,
+}
+
 fn key_index(entity: &str, part: &str) -> String {
     table(entity, &format!("{part}_pkey"))
 }
@@ -24,7 +30,7 @@ impl Session {
     }
 
     /// Inside a transaction. It holds up no reader.
-    pub async fn index_all(&mut self, entity: &str) -> Result<()> {
+    pub(super) async fn index_all(&mut self, entity: &str) -> Result<()> {
         self.index_records(entity).await?;
         if self.build_index(entity, KEYS[1]).await? {
             let (index, links) = (table(entity, "links_id"), table(entity, "links"));

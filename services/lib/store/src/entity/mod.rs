@@ -12,6 +12,7 @@ mod retention;
 mod state;
 
 pub use delta::Delta;
+pub use indexes::Filled;
 pub use integrity::Fingerprint;
 pub use journal::{Offer, WrittenCell};
 pub use layout::{Address, ColumnKind, GoldenColumn, Layout};
