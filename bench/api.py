@@ -47,7 +47,9 @@ class Client:
 
 
 def run(product: Onefold, people: People, splink_ms: float | None) -> None:
-    client = Client(product)
+    start, client = time.perf_counter(), Client(product)
+    client.send("GET", "/v1/client?q=smith")
+    figure("The API's start, until it can search", time.perf_counter() - start, "s")
     keys = sample(people.keys("bank"), 1000, 2)
     records: list[Any] = [json.loads(client.send("GET", f"/v1/client/by-source/bank/{key}")) for key in keys]
     records = list({record["id"]: record for record in records if record["fields"]["last_name"]}.values())

@@ -11,14 +11,14 @@ from .product import CHANGES, Onefold, broker_channel, until
 from .report import Run, check, figure, ratio
 
 HEARTBEAT_BYTES = 1000
+POLL_SECONDS = 0.025
 
 
 def agent_alone(product: Onefold, source: str, rows: int) -> tuple[float, float]:
-    """The seconds from the process's start until the queue holds its last rows, and its peak megabytes."""
+    """The seconds from the first rows in the queue to the last, as for Debezium, and its peak megabytes."""
     channel = broker_channel()
     depths: list[tuple[int, float]] = []
     channel.queue_delete(CHANGES)
-    start = time.perf_counter()
     agent = product.start("agent", source)
 
     def note_depth() -> int:
@@ -34,18 +34,19 @@ def agent_alone(product: Onefold, source: str, rows: int) -> tuple[float, float]
     until(
         "the agent has sent every row",
         lambda: note_depth() and agent.metric("rows_published_total") >= rows,
-        0.05,
+        POLL_SECONDS,
     )
     for _ in range(25):
-        time.sleep(0.02)
+        time.sleep(POLL_SECONDS)
         note_depth()
     check(agent.metric("rows_published_total") == rows, "the agent sent other rows than were due")
     megabytes = agent.megabytes()
     agent.stop()
     sizes = [len(channel.basic_get(CHANGES, auto_ack=True)[2]) for _ in range(note_depth())]
     channel.connection.close()
-    needed = 1 + max(place for place, size in enumerate(sizes) if size > HEARTBEAT_BYTES)
-    return min(at for depth, at in depths if depth >= needed) - start, megabytes
+    places = [place for place, size in enumerate(sizes) if size > HEARTBEAT_BYTES]
+    first, last = (min(at for depth, at in depths if depth > place) for place in (places[0], places[-1]))
+    return max(last - first, POLL_SECONDS), megabytes
 
 
 def run(run: Run) -> None:

@@ -76,6 +76,8 @@ def result(people: People) -> Result:
             database.run("SELECT pg_drop_replication_slot('debezium')")
         with tempfile.TemporaryDirectory() as folder:
             found.latencies[name] = debezium.latencies(database, Path(folder), sample(keys, 500, 1))
+            # On MariaDB, Debezium skips the first row after the position that it resumes from.
+            backlog(database, keys[:1], "visits = visits + 1")
             backlog(database, keys, "visits = visits + 1")
             found.stream[name] = debezium.stream(database, Path(folder), len(keys))
         database.drop()

@@ -22,6 +22,9 @@ use crate::sweep::{Finding, Sweep};
 /// How often the store is asked for requests, and for what it has committed.
 pub const CHECK_EVERY: Duration = Duration::from_millis(200);
 
+/// With every batch committed, only the end of the epoch could be news.
+const IDLE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
 pub struct Follower<'a> {
     source: &'a TableSource,
     lease: &'a Lease,
@@ -36,6 +39,7 @@ pub struct Follower<'a> {
     /// The last request whose keys have been read again.
     last_reread: i64,
     detector_behind_since: Option<Micros>,
+    progress_due: Instant,
 }
 
 impl<'a> Follower<'a> {
@@ -65,6 +69,7 @@ impl<'a> Follower<'a> {
             is_store_empty: start.records == 0,
             last_reread: 0,
             detector_behind_since: None,
+            progress_due: Instant::now(),
         })
     }
 
@@ -230,6 +235,10 @@ impl<'a> Follower<'a> {
         if self.schedule.note(&requests) {
             self.detector.set_goal().await?;
         }
+        if self.feed.waiting_since().is_none() && Instant::now() < self.progress_due {
+            return Ok(());
+        }
+        self.progress_due = Instant::now() + paced(IDLE_PROGRESS_EVERY);
         let progress = self.store.progress(&self.source.entity).await?.remove(&self.source.name);
         let progress = progress.unwrap_or_default();
         self.feed.committed(&progress).await?;

@@ -1,6 +1,6 @@
 //! One entity, as the API and the console reach it.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use onefold_bus::Bytes;
@@ -30,7 +30,7 @@ pub struct Desk {
     pub slug: String,
     pub cleaner: Cleaner,
     pub index: tokio::sync::Mutex<Index>,
-    pub index_wanted: Once,
+    pub index_wanted: tokio::sync::Notify,
     pub survey: tokio::sync::Mutex<Option<Arc<Survey>>>,
 }
 
@@ -54,7 +54,7 @@ impl Desk {
             slug: escaped(&entity.name),
             cleaner,
             index: Default::default(),
-            index_wanted: Once::new(),
+            index_wanted: Default::default(),
             survey: Default::default(),
         })
     }

@@ -60,6 +60,14 @@ pub async fn run(
     let app = Arc::new(App { config, store, bus, pool, limiter, streams: Arc::new(Semaphore::new(STREAMS)) });
     let desks = app.config.entities.iter().map(|entity| Desk::new(&app, entity).map(Arc::new));
     let desks = desks.collect::<Result<Vec<_>>>()?;
+    let mut keepers = tokio::task::JoinSet::new();
+    for desk in &desks {
+        keepers.spawn(desk.clone().keep_index());
+        // A process with other work spends no memory on search until someone may want it.
+        if matches!(when_taken, WhenTaken::Fail) {
+            desk.prepare_index();
+        }
+    }
     let router = Router::new()
         .merge(routes::router(&app, &desks))
         .merge(console::router(&app, &desks))

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use onefold_bus::Delivery;
 use onefold_model::{GoldenId, Grid, Micros, Origin, Result, limits};
 use onefold_proto::{ChangeBatch, Message, Rows};
-use onefold_resolve::RecordId;
+use onefold_resolve::{Interned, RecordId};
 use onefold_store::{Parked, Progress, Session, Stage};
 
 use crate::memory::Memory;
@@ -198,10 +198,11 @@ impl Staged {
         for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {
             self.backrefs.extend(memory.resolver.find(source, key).map(|record| (record, id)));
         }
-        let (places, mut values) = (settings.places_of(&rows.fields), vec![None; settings.field_names.len()]);
+        let (columns, mut values) = (settings.columns_in(&rows.fields), Vec::new());
+        let cell = |row, field: usize| grid.get(row, 1 + columns[field]?);
+        let interned = memory.resolver.intern(grid.len(), |row, field| Some((source, cell(row, field)?)));
         for row in 0..grid.len() {
             let key = grid.text(row, 0);
-            arrange(&mut values, &places, grid.row(row).skip(1));
             // A stamp from the future would win for ever. An edit is dated by when it was seen, since
             // not every application stamps what it changes.
             let stamp = rows.stamps.get(row).copied().filter(|&stamp| stamp != 0);
@@ -212,10 +213,16 @@ impl Staged {
             };
             let (at, held) =
                 (at.map(|at| at.min(batch.seen_at)), rows.backrefs.get(row).copied().unwrap_or(0));
-            let created =
-                memory.journal.recognise(&settings, &mut memory.resolver, (source, key), &values, held);
-            self.written.extend(created.map(|record| (record, true)));
-            let record = self.put_row(memory, (source, key), &values, at, !batch.first_load);
+            let record = if memory.journal.concerns(source) {
+                values.clear();
+                values.extend((0..columns.len()).map(|field| cell(row, field)));
+                let created =
+                    memory.journal.recognise(&settings, &mut memory.resolver, (source, key), &values, held);
+                self.written.extend(created.map(|record| (record, true)));
+                self.put_row(memory, (source, key), &values, at, !batch.first_load)
+            } else {
+                self.put_interned(memory, source, key, (&interned, row), at)
+            };
             if let Some((record, &id)) = record.zip(rows.backrefs.get(row)).filter(|_| memory.is_resolved) {
                 self.backrefs.insert(record, id);
             }
@@ -263,11 +270,23 @@ impl Staged {
         values: &[Option<&str>],
         at: Option<Micros>,
     ) -> Option<RecordId> {
+        let values = memory.resolver.intern(1, |_, field| Some((source, values[field]?)));
+        self.put_interned(memory, source, key, (&values, 0), at)
+    }
+
+    fn put_interned(
+        &mut self,
+        memory: &mut Memory,
+        source: usize,
+        key: &str,
+        values: (&Interned, usize),
+        at: Option<Micros>,
+    ) -> Option<RecordId> {
         if memory.suppressed.find(&memory.sources[source], key).is_some() {
             return None;
         }
         let before = memory.resolver.len();
-        let (record, has_changed) = memory.resolver.put(source, key, values, at);
+        let (record, has_changed) = memory.resolver.put_interned(source, key, values, at);
         let is_new = memory.resolver.len() > before;
         if has_changed || is_new {
             self.written.entry(record).or_insert(is_new);

@@ -59,12 +59,16 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 /// Each may bring a whole message into memory.
 const ORDERS_AT_ONCE: usize = 32;
 
-/// After a restart, records are compared again in idle moments of a few milliseconds.
-const SEARCHED_AT_ONCE: usize = 500;
+/// After a restart, records are compared again in idle moments, for about a millisecond at a time.
+const SEARCHED_AT_ONCE: usize = 128;
+const IDLE_AFTER: Duration = Duration::from_millis(2);
 
 /// A commit resolves about this many changes at a time, so that the store writes some while the next are resolved.
 const STEP_ROWS: usize = 20_000;
 const DELTAS_WAITING: usize = 8;
+
+/// Messages up to this size are resolved in less time than other threads would take to wake.
+const LIGHT_BYTES: usize = 4_096;
 
 /// Serves one entity for ever. It returns only a mistake in the set-up.
 pub async fn run(config: &Config, entity: &str, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
@@ -145,7 +149,7 @@ impl Transformer {
     ) -> Result<()> {
         let entity = self.memory.settings.entity.name.clone();
         let (queue, mut subscription, mut next_check) = (Queue::changes(&entity), None, Instant::now());
-        let mut called = Vec::new();
+        let (mut called, mut busy_until) = (Vec::new(), Instant::now());
         loop {
             if next_check <= Instant::now() {
                 let was_patient = next_check - CHECK_EVERY < self.last_heard + FIRST_LOAD_PATIENCE;
@@ -178,16 +182,18 @@ impl Transformer {
                     received = consumer.receive() => match received {
                         Ok(deliveries) => {
                             session = self.commit(session, Work { deliveries, ..Work::default() }).await?;
+                            busy_until = Instant::now() + IDLE_AFTER;
                             consumer.acknowledge().await
                         }
                         Err(fault) => Err(fault),
                     },
                     1.. = calls.recv_many(&mut called, desk::WAITING) => {
                         session = self.attend(session, std::mem::take(&mut called)).await?;
+                        busy_until = Instant::now() + IDLE_AFTER;
                         Ok(())
                     }
                     () = tokio::time::sleep_until(next_check) => Ok(()),
-                    () = tokio::task::yield_now(), if !self.memory.resolver.is_searched() => {
+                    () = tokio::time::sleep_until(busy_until), if !self.memory.resolver.is_searched() => {
                         block_in_place(|| self.memory.resolver.search_on(SEARCHED_AT_ONCE));
                         Ok(())
                     }
@@ -232,6 +238,8 @@ impl Transformer {
         let (Work { deliveries, staged, replayed, erased, requests, mut accepted }, start) =
             (work, Instant::now());
         let entity = self.memory.settings.entity.name.clone();
+        let bytes: usize = deliveries.iter().map(|delivery| delivery.body.len()).sum();
+        let is_light = bytes < LIGHT_BYTES && requests.is_empty();
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
         let mut intake = Intake::new(before.clone(), staged);
@@ -243,19 +251,30 @@ impl Transformer {
         let at = self.memory.next_commit_time();
         let blank = session.delta(&self.memory.settings.columns.layout, at);
 
-        // Rows are written by a task of their own while the next are encoded.
-        let (sender, mut deltas) = mpsc::channel(DELTAS_WAITING);
-        let mut writer = JoinSet::new();
-        writer.spawn(async move {
-            while let Some(delta) = deltas.recv().await {
+        let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
+        let has_new_model;
+        if is_light && !persist::is_due_to_train(&self.memory, bytes + accepted.len()) {
+            let mut deltas = Vec::new();
+            has_new_model = self.take_in(deliveries, &mut intake, &blank, &mut |delta| deltas.push(delta));
+            for delta in deltas {
                 session.write(delta).await?;
             }
-            Ok::<_, Fault>(session)
-        });
-        let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
-        let has_new_model = block_in_place(|| self.take_in(deliveries, &mut intake, &blank, sender));
-        let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
-        let mut session = written.map_err(Fault::outage)??;
+        } else {
+            // Rows are written by a task of their own while the next are encoded.
+            let ((sender, mut deltas), mut writer) = (mpsc::channel(DELTAS_WAITING), JoinSet::new());
+            writer.spawn(async move {
+                while let Some(delta) = deltas.recv().await {
+                    session.write(delta).await?;
+                }
+                Ok::<_, Fault>(session)
+            });
+            // If the writer has failed, it holds the fault.
+            let mut sink = move |delta| _ = sender.blocking_send(delta);
+            has_new_model = block_in_place(|| self.take_in(deliveries, &mut intake, &blank, &mut sink));
+            drop(sink);
+            let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
+            session = written.map_err(Fault::outage)??;
+        }
 
         session.lift(&intake.staged.lifted).await?;
         let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
@@ -304,7 +323,7 @@ impl Transformer {
         deliveries: Vec<Delivery>,
         intake: &mut Intake,
         blank: &Delta,
-        sender: mpsc::Sender<Delta>,
+        sink: &mut dyn FnMut(Delta),
     ) -> bool {
         let (mut deliveries, mut at, mut has_new_model) = (deliveries.into_iter(), blank.at(), false);
         loop {
@@ -317,7 +336,7 @@ impl Transformer {
             self.memory.journal.note_progress(&self.memory.settings, &intake.progress);
             let staged = intake.staged.take();
             has_new_model |=
-                persist::changes(&mut self.memory, &staged, may_resolve, blank.another(at), &sender);
+                persist::changes(&mut self.memory, &staged, may_resolve, blank.another(at), sink);
             if deliveries.len() == 0 {
                 return has_new_model;
             }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use onefold_model::{GoldenId, content_hash};
 use onefold_resolve::{Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
 use onefold_store::{Delta, FeedChange, Filled, StoredGhost, StoredLink, StoredRecord, Version};
-use tokio::sync::mpsc;
+use rayon::prelude::*;
 
 use crate::intake::Staged;
 use crate::journal::{Journal, Plan};
@@ -16,6 +16,7 @@ use crate::settings::Settings;
 
 /// Rows go to the store in pieces of about this many bytes.
 const DELTA_BYTES: usize = 2 << 20;
+const RECORDS_PER_DELTA: usize = 4_096;
 
 /// Gives whether the entity's state must be saved too: its model or its config is new.
 pub fn changes(
@@ -23,25 +24,25 @@ pub fn changes(
     staged: &Staged,
     may_resolve: bool,
     delta: Delta,
-    sender: &mpsc::Sender<Delta>,
+    sink: &mut dyn FnMut(Delta),
 ) -> bool {
+    let trains = may_resolve && is_due_to_train(memory, 0);
+    memory.must_train = false;
     let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
-    let is_asked = std::mem::take(&mut memory.must_train);
-    let trains = may_resolve && (is_asked || !had_links || outdated.is_some() || has_doubled(memory));
     let Memory { settings, resolver, sources, versions, goldens, numbering, journal, .. } = memory;
     let messages = Messages::new(settings, numbering);
-    let mut out = Output { settings, sources, versions, goldens, messages, delta, sender };
+    let mut out = Output { settings, sources, versions, goldens, messages, delta, sink };
 
     out.removals(resolver, staged);
     if let Some(ghosts) = outdated.as_ref().and_then(|outdated| outdated.refielded.as_ref()) {
-        out.records(resolver, journal, resolver.records().map(|record| (record, false)));
+        out.records(resolver, journal, &resolver.records().map(|record| (record, false)).collect::<Vec<_>>());
         out.ghosts(&ghosts.iter().map(|ghost| ghost.number).collect::<Vec<_>>(), ghosts);
         out.send();
     } else {
         let mut written: Vec<(RecordId, bool)> =
             staged.written.iter().map(|(&record, &is_new)| (record, is_new)).collect();
         written.sort_unstable();
-        out.records(resolver, journal, written);
+        out.records(resolver, journal, &written);
     }
     let mut outcome = Outcome::default();
     if may_resolve {
@@ -71,9 +72,12 @@ pub fn changes(
     trains || outdated.is_some()
 }
 
-fn has_doubled(memory: &Memory) -> bool {
+/// Once this many more records have come.
+pub fn is_due_to_train(memory: &Memory, more: usize) -> bool {
     let trained_on = memory.resolver.model().trained_on();
-    memory.resolver.len() >= (2 * trained_on).max(1) && (trained_on == 0 || !memory.settings.entity.pin_model)
+    let has_doubled = memory.resolver.len() + more >= (2 * trained_on).max(1)
+        && (trained_on == 0 || !memory.settings.entity.pin_model);
+    memory.must_train || !memory.is_resolved || memory.outdated.is_some() || has_doubled
 }
 
 fn resolve(resolver: &mut Resolver, trains: bool) -> Outcome {
@@ -103,14 +107,12 @@ struct Output<'a> {
     goldens: &'a mut i64,
     messages: Messages<'a>,
     delta: Delta,
-    sender: &'a mpsc::Sender<Delta>,
+    sink: &'a mut dyn FnMut(Delta),
 }
 
 impl Output<'_> {
     fn send(&mut self) {
-        let next = self.delta.another(self.delta.at());
-        // If the writer has failed, it holds the fault.
-        let _ = self.sender.blocking_send(std::mem::replace(&mut self.delta, next));
+        (self.sink)(self.delta.take());
     }
 
     /// Between two items, where a delta may end.
@@ -140,33 +142,47 @@ impl Output<'_> {
         }
     }
 
-    fn records(
-        &mut self,
-        resolver: &Resolver,
-        journal: &Journal,
-        records: impl IntoIterator<Item = (RecordId, bool)>,
-    ) {
-        let names = &self.settings.field_names;
-        let (mut values, mut changed_at) = (Vec::new(), Vec::new());
-        for (record, is_new) in records {
-            let view = resolver.record(record);
-            let (source, key) = (&self.sources[view.source()], view.key());
-            values.clear();
-            values.extend((0..names.len()).map(|field| view.value(field)));
-            changed_at.clear();
-            changed_at.extend((0..names.len()).map(|field| view.changed_at(field)));
-            if !is_new {
-                self.delta.remove_record(source, key);
+    /// Each with whether it is new.
+    fn records(&mut self, resolver: &Resolver, journal: &Journal, records: &[(RecordId, bool)]) {
+        let (names, sources) = (&self.settings.field_names, self.sources);
+        // Gives the deltas that it fills.
+        let encode = |delta: &mut Delta, records: &[(RecordId, bool)]| {
+            let (mut values, mut changed_at, mut full) = (Vec::new(), Vec::new(), Vec::new());
+            for &(record, is_new) in records {
+                let view = resolver.record(record);
+                let (source, key) = (&sources[view.source()], view.key());
+                values.clear();
+                values.extend((0..names.len()).map(|field| view.value(field)));
+                changed_at.clear();
+                changed_at.extend((0..names.len()).map(|field| view.changed_at(field)));
+                if !is_new {
+                    delta.remove_record(source, key);
+                }
+                // A sweep compares it with the row, written values and all.
+                let row = names.iter().zip(&values);
+                let hash =
+                    content_hash(row.map(|(name, &own)| (name.as_str(), journal.in_row(record, name, own))));
+                delta.add_record(
+                    &StoredRecord { source, key, values: &values, changed_at: &changed_at },
+                    hash,
+                );
+                if delta.size() >= DELTA_BYTES {
+                    full.push(delta.take());
+                }
             }
-            // A sweep compares it with the row, written values and all.
-            let row = names
-                .iter()
-                .zip(&values)
-                .map(|(name, &own)| (name.as_str(), journal.in_row(record, name, own)));
-            let hash = content_hash(row);
-            self.delta
-                .add_record(&StoredRecord { source, key, values: &values, changed_at: &changed_at }, hash);
-            self.pause();
+            full
+        };
+        if records.len() <= RECORDS_PER_DELTA {
+            return encode(&mut self.delta, records).into_iter().for_each(&mut self.sink);
+        }
+        self.send();
+        for wave in records.chunks(4 * RECORDS_PER_DELTA) {
+            let blank = &self.delta;
+            let deltas = wave.par_chunks(RECORDS_PER_DELTA).flat_map_iter(|records| {
+                let mut delta = blank.another(blank.at());
+                encode(&mut delta, records).into_iter().chain([delta])
+            });
+            deltas.collect::<Vec<_>>().into_iter().for_each(&mut self.sink);
         }
     }
 

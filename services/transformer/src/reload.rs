@@ -6,9 +6,9 @@ use onefold_model::{Fault, GoldenId, Grid, Micros, Result};
 use onefold_resolve::{Link, Resolver};
 use onefold_store::{EntityState, Session, StoredLink};
 
-use crate::settings::{Settings, arrange};
+use crate::settings::Settings;
 
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 512 << 10;
 
 struct Batch {
     /// The key, then the stored values.
@@ -28,16 +28,16 @@ pub async fn records(
     session: &mut Session,
     only: Option<GoldenId>,
 ) -> Result<Resolver> {
-    let (places, width) = (settings.places_of(&stored.fields), settings.field_names.len());
-    let count = places.len();
+    let (columns, count) = (settings.columns_in(&stored.fields), stored.fields.len());
     let (sender, batches) = mpsc::sync_channel::<Batch>(4);
     let taker = tokio::task::spawn_blocking(move || {
         for Batch { texts, times, rows } in batches {
-            let (mut values, mut changed_at) = (vec![None; width], vec![None; width]);
+            let cell = |row: usize, field: usize| Some((rows[row].0, texts.get(row, 1 + columns[field]?)?));
+            let (values, mut changed_at) = (resolver.intern(rows.len(), cell), Vec::new());
             for (row, (source, link)) in rows.into_iter().enumerate() {
-                arrange(&mut values, &places, texts.row(row).skip(1));
-                arrange(&mut changed_at, &places, times[row * count..].iter().copied());
-                resolver.restore_record(source, texts.text(row, 0), &values, &changed_at, link);
+                changed_at.clear();
+                changed_at.extend(columns.iter().map(|&column| times[row * count + column?]));
+                resolver.restore_record(source, texts.text(row, 0), (&values, row), &changed_at, link);
             }
         }
         resolver

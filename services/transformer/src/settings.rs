@@ -53,6 +53,11 @@ impl Settings {
         names.iter().map(|name| self.field_names.iter().position(|known| known == name)).collect()
     }
 
+    /// For each of the entity's fields, its place among these names.
+    pub fn columns_in(&self, names: &[String]) -> Vec<Option<usize>> {
+        self.field_names.iter().map(|field| names.iter().position(|name| name == field)).collect()
+    }
+
     /// The names of the sources that take back-references.
     pub fn written_sources(&self) -> impl Iterator<Item = &str> {
         self.sources.iter().filter(|source| source.takes_backrefs()).map(|source| source.name.as_str())

@@ -4,6 +4,7 @@
 mod index;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use index::Words;
 use itertools::Itertools;
@@ -18,6 +19,7 @@ use crate::problem::{Answer, Problem};
 pub const QUERY_CHARS: usize = 200;
 /// Only the best results can be paged through.
 const RESULTS: usize = 10_000;
+const CATCH_UP_EVERY: Duration = Duration::from_secs(2);
 const AT_ONCE: usize = 5_000;
 /// Dead entries or unread changes beyond this many, and beyond the live records, call for a new index.
 const SLACK: usize = 50_000;
@@ -39,15 +41,31 @@ pub struct Hits {
 }
 
 impl Desk {
-    /// Starts to build it, so that a console's first search need not wait.
-    pub fn prepare_index(self: &Arc<Self>) {
-        self.index_wanted.call_once(|| {
-            let desk = self.clone();
-            tokio::spawn(async move { desk.current_index().await.map(drop) });
-        });
+    /// From now on, keeps it up to date, so that no search need wait for it.
+    pub fn prepare_index(&self) {
+        self.index_wanted.notify_one();
+    }
+
+    pub async fn keep_index(self: Arc<Self>) {
+        self.index_wanted.notified().await;
+        loop {
+            // A fault shows in the next search.
+            let _ = self.catch_up_when_quiet().await;
+            tokio::time::sleep(CATCH_UP_EVERY).await;
+        }
+    }
+
+    /// Ids that are on their way to the legacy rows go first.
+    async fn catch_up_when_quiet(&self) -> Result<()> {
+        let backlogs = stored!(self.app, backlogs(&self.entity.name));
+        if backlogs.iter().all(|backlog| backlog.items < AT_ONCE as i64) {
+            drop(self.current_index().await?);
+        }
+        Ok(())
     }
 
     async fn current_index(&self) -> Result<MutexGuard<'_, Index>> {
+        self.prepare_index();
         let (mut index, Self { app, entity, .. }) = (self.index.lock().await, self);
         let end = stored!(app, feed_end(&entity.name));
         let most = SLACK.max(index.words.live());

@@ -5,12 +5,13 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Context, bail, ensure};
 use onefold_files::{Entry, Malformed, Row};
+use onefold_model::Grid;
 use onefold_resolve::Resolver;
 
 use super::plan::{Column, Input};
 use crate::terminal::{counted, shown};
 
-const BATCH_BYTES: usize = 1 << 17;
+const BATCH_BYTES: usize = 1 << 19;
 const LISTED: usize = 10;
 
 #[derive(Default)]
@@ -21,11 +22,9 @@ pub(super) struct Loaded {
     pub repeats: usize,
 }
 
-/// Rows of a key and the fields' values, end to end.
-#[derive(Default)]
 struct Batch {
-    text: String,
-    ends: Vec<usize>,
+    /// The key, then the fields' values.
+    cells: Grid,
     lines: Vec<u64>,
 }
 
@@ -36,12 +35,12 @@ pub(super) fn load(
 ) -> anyhow::Result<Loaded> {
     let mut loaded = Loaded::default();
     for (source, input) in inputs.iter_mut().enumerate() {
-        let (path, fields) = (input.path.display().to_string(), input.columns.len());
+        let path = input.path.display().to_string();
         let rejected = std::thread::scope(|scope| {
             let (sender, batches) = sync_channel(4);
             let reading = scope.spawn(move || read(input, &sender, skip_bad_rows));
             for batch in batches {
-                loaded.repeats += stage(&batch, source, fields, resolver)?;
+                loaded.repeats += stage(&batch, source, resolver)?;
             }
             reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         });
@@ -65,15 +64,13 @@ pub(super) fn load(
 }
 
 /// Gives the number of rows that were mere repeats.
-fn stage(batch: &Batch, source: usize, fields: usize, resolver: &mut Resolver) -> anyhow::Result<usize> {
-    let (mut values, mut start, mut repeats) = (Vec::with_capacity(fields + 1), 0, 0);
-    for (ends, line) in batch.ends.chunks(fields + 1).zip(&batch.lines) {
-        values.clear();
-        values.extend(ends.iter().map(|&end| {
-            Some(&batch.text[std::mem::replace(&mut start, end)..end]).filter(|text| !text.is_empty())
-        }));
-        let (key, before) = (values[0].unwrap_or_default(), resolver.len());
-        let (_, changed) = resolver.put(source, key, &values[1..], None);
+fn stage(batch: &Batch, source: usize, resolver: &mut Resolver) -> anyhow::Result<usize> {
+    let values =
+        resolver.intern(batch.lines.len(), |row, field| Some((source, batch.cells.get(row, field + 1)?)));
+    let mut repeats = 0;
+    for (row, line) in batch.lines.iter().enumerate() {
+        let (key, before) = (batch.cells.text(row, 0), resolver.len());
+        let (_, changed) = resolver.put_interned(source, key, (&values, row), None);
         if resolver.len() == before {
             ensure!(
                 !changed,
@@ -92,14 +89,19 @@ fn read(
     sender: &SyncSender<Batch>,
     skip_bad_rows: bool,
 ) -> anyhow::Result<Vec<Malformed>> {
-    let (mut batch, mut rejected, mut count) = (Batch::default(), Vec::new(), 0);
+    let empty = || Batch { cells: Grid::new(1 + input.columns.len()), lines: Vec::new() };
+    let (mut batch, mut rejected, mut count) = (empty(), Vec::new(), 0);
     let mut take = |entry: Result<&Row, Malformed>| {
         if let Err(malformed) = entry.and_then(|row| batch.add(row, input.key, &input.columns)) {
             count += 1;
             rejected.extend((skip_bad_rows || count <= LISTED).then_some(malformed));
         }
         // If staging has stopped, its own error is the one reported.
-        if batch.text.len() < BATCH_BYTES { Ok(()) } else { sender.send(std::mem::take(&mut batch)) }
+        if batch.cells.bytes() < BATCH_BYTES {
+            Ok(())
+        } else {
+            sender.send(std::mem::replace(&mut batch, empty()))
+        }
     };
     for entry in std::mem::take(&mut input.sample) {
         take(entry.as_ref().map_err(Malformed::clone))?;
@@ -143,7 +145,6 @@ impl Batch {
     }
 
     fn push(&mut self, text: &str) {
-        self.text.push_str(text);
-        self.ends.push(self.text.len());
+        self.cells.push(Some(text).filter(|text| !text.is_empty()));
     }
 }

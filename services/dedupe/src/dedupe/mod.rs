@@ -107,6 +107,8 @@ impl DedupeArgs {
         (summary.inferred, summary.capped_blocks) = (self.fields.is_empty(), capped_blocks);
         summary.score = truth.map(|truth| truth.score(&resolved.resolver));
         folder.write_report(&report::html(&resolved, &summary))?;
+        // The process is about to end, which frees it sooner.
+        std::mem::forget(resolved);
         summary.seconds = started.elapsed().as_secs_f64();
         Ok(summary)
     }

@@ -131,6 +131,11 @@ pub trait Dialect: Sync {
         Some(format!("{table} WHERE {condition} FOR UPDATE SKIP LOCKED"))
     }
 
+    /// What goes before such a query inside a transaction.
+    fn before_unlocked(&self) -> &'static str {
+        ""
+    }
+
     /// A query for the first rows of a selection, which is all that follows SELECT.
     fn first(&self, count: usize, selection: &str) -> String {
         format!("SELECT {selection} LIMIT {count}")

@@ -84,7 +84,7 @@ impl ValueWriter {
         }
         for (sql, right) in trials {
             match self.server.run(&sql).await {
-                Err(fault) if fault.kind != FaultKind::Busy => {
+                Err(fault) if matches!(fault.kind, FaultKind::Outage | FaultKind::Setup) => {
                     return Err(fault.advise(format!("Run: GRANT {right} ON {table} TO <user>")));
                 }
                 _ => {}
@@ -173,11 +173,12 @@ impl ValueWriter {
     }
 
     /// The rows that `rest`, which follows FROM, gives: each with its back-reference, or 0.
-    async fn select(&mut self, rest: &str) -> Result<Vec<(Found, i64)>> {
+    async fn select(&mut self, before: &str, rest: &str) -> Result<Vec<(Found, i64)>> {
         let (plan, width) = (&self.plan, self.plan.main().key.len());
         let columns = self.columns.iter().map(|(_, column)| column).chain(&plan.backref);
         let texts = columns.map(|column| plan.dialect.value_text(&plan.name(0, column), Some(column)));
-        let sql = format!("SELECT {} FROM {rest}", plan.key_texts(0).into_iter().chain(texts).join(", "));
+        let sql =
+            format!("{before}SELECT {} FROM {rest}", plan.key_texts(0).into_iter().chain(texts).join(", "));
         let (grid, count) = (self.server.run(&sql).await?, self.columns.len());
         let found = |row| {
             let cells = grid.row(row).skip(width).take(count).map(|cell| cell.map(str::to_owned)).collect();
@@ -195,13 +196,14 @@ impl ValueWriter {
         let hint = if self.server.waits_to_read() { " WITH (NOLOCK)" } else { "" };
         let rest = self.plan.dialect.unlocked(&table, &among).filter(|_| locks);
         let rest = rest.unwrap_or_else(|| format!("{table}{hint} WHERE {among}"));
-        let rows = if keys.is_empty() { Vec::new() } else { self.select(&rest).await? };
+        let before = if locks { self.plan.dialect.before_unlocked() } else { "" };
+        let rows = if keys.is_empty() { Vec::new() } else { self.select(before, &rest).await? };
         Ok(rows.into_iter().map(|(found, _)| found).collect())
     }
 
     /// The rows that hold these ids, where `rest` follows FROM.
     async fn by_id(&mut self, rest: &str) -> Result<HashMap<GoldenId, Found>> {
-        Ok(self.select(rest).await?.into_iter().map(|(found, id)| (id, found)).collect())
+        Ok(self.select("", rest).await?.into_iter().map(|(found, id)| (id, found)).collect())
     }
 
     fn check(&self, cells: &[CellWrite], held: &[Option<String>]) -> Result<()> {

@@ -40,6 +40,6 @@ pub use model::Model;
 pub use resolver::{Outcome, RecordView, Resolver, Source};
 pub use review::Doubt;
 pub use rulings::{Anchor, Ruling, RulingChanges, Verdict};
-pub use storage::{IdMap, RecordId, ValueView};
+pub use storage::{IdMap, Interned, RecordId, ValueView};
 pub use survey::{SourceSurvey, Trial, WeightSurvey};
 pub use survive::{Golden, default_rule};

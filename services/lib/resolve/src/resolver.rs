@@ -17,7 +17,7 @@ use crate::rulings::Rulings;
 use crate::schema::Schema;
 use crate::search::Search;
 use crate::staging::{Edits, Staged};
-use crate::storage::{Cleaners, RecordId, Records, State, ValueView};
+use crate::storage::{Cleaners, Interned, RecordId, Records, State, ValueView};
 use crate::survive::{Golden, Survivorship};
 use crate::train;
 
@@ -147,23 +147,44 @@ impl Resolver {
         values: &[Option<&str>],
         at: Option<Micros>,
     ) -> (RecordId, bool) {
-        let record = self.corpus.records.row(source, key);
+        assert_eq!(values.len(), self.entity.fields.len(), "a record has one value for each field");
+        let values = self.intern(1, |_, field| Some((source, values[field]?)));
+        self.put_interned(source, key, (&values, 0), at)
+    }
+
+    /// Looks up many rows' values at once, on all cores. `cell` gives a row's source and its value in a field.
+    pub fn intern<'a>(
+        &mut self,
+        rows: usize,
+        cell: impl Fn(usize, usize) -> Option<(usize, &'a str)> + Sync,
+    ) -> Interned {
+        self.corpus.records.intern(rows, cell)
+    }
+
+    /// `put`, for one of those rows.
+    pub fn put_interned(
+        &mut self,
+        source: usize,
+        key: &str,
+        (values, row): (&Interned, usize),
+        at: Option<Micros>,
+    ) -> (RecordId, bool) {
+        let (record, cells) = (self.corpus.records.row(source, key), values.row(row));
         let state = self.corpus.records.state(record);
-        let differing = self.corpus.records.differing(record, values);
-        if state == State::Live && differing.is_empty() {
+        if state == State::Live && self.corpus.records.cells(record) == &cells[..] {
             return (record, false);
         }
         self.stage(record, State::Live);
         let records = &mut self.corpus.records;
-        records.write(record, source, &differing, values);
         if state == State::Free {
             records.set_times(record, &[at]);
         } else {
-            let time =
-                |field| if differing.contains(&field) { at } else { records.changed_at(record, field) };
-            let times: SmallVec<[_; 16]> = (0..values.len()).map(time).collect();
+            let is_same = |field: usize| records.cells(record)[field] == cells[field];
+            let time = |field| if is_same(field) { records.changed_at(record, field) } else { at };
+            let times: SmallVec<[_; 16]> = (0..cells.len()).map(time).collect();
             records.set_times(record, &times);
         }
+        records.copy_cells(record, &cells);
         (record, true)
     }
 
@@ -367,11 +388,11 @@ impl Resolver {
         &mut self,
         source: usize,
         key: &str,
-        values: &[Option<&str>],
+        values: (&Interned, usize),
         changed_at: &[Option<Micros>],
         link: Option<Link>,
     ) {
-        let (record, _) = self.put(source, key, values, None);
+        let (record, _) = self.put_interned(source, key, values, None);
         self.corpus.records.set_times(record, changed_at);
         if let Some(Link { id, former }) = link {
             self.links.join(record, id, &former);
@@ -380,10 +401,7 @@ impl Resolver {
 
     pub fn restore_ghost(&mut self, ghost: &Ghost) {
         let row = self.corpus.records.ghost_row(ghost.number);
-        let value = |field: usize| ghost.values.get(field)?.as_deref();
-        let values: Vec<_> = (0..self.entity.fields.len()).map(value).collect();
-        let fields = self.corpus.records.differing(row, &values);
-        self.corpus.records.write(row, ghost.source, &fields, &values);
+        self.corpus.records.restore_values(row, ghost.source, &ghost.values);
         self.ghosts.hold(row, ghost.number, ghost.source, ghost.link.clone());
     }
 

@@ -96,6 +96,11 @@ impl Journal {
         }
     }
 
+    /// False if none of this source's rows can hold a value that Onefold has written.
+    pub fn concerns(&self, source: usize) -> bool {
+        !self.targets[source].written.is_empty() || !self.rows.is_empty() || !self.offers.is_empty()
+    }
+
     /// What the record's row holds in this field, where `own` is the record's value.
     pub fn in_row<'a>(&'a self, record: RecordId, field: &str, own: Option<&'a str>) -> Option<&'a str> {
         let cell = self.rows.get(&record).and_then(|cells| cells.iter().find(|cell| cell.field == field));

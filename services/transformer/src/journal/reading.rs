@@ -48,9 +48,6 @@ impl Journal {
         row: &[Option<&str>],
     ) -> Option<Reading> {
         let written = self.targets.get(source).map_or(&[][..], |target| &target.written);
-        if written.is_empty() && self.rows.is_empty() {
-            return None;
-        }
         let record = resolver.find(source, key);
         let known = record.and_then(|record| self.rows.get(&record)).map_or(&[][..], Vec::as_slice);
         if written.is_empty() && known.is_empty() {

@@ -75,6 +75,11 @@ impl Dialect for MysqlDialect {
         ["SET wait_timeout = 5; BEGIN", "; SET wait_timeout = DEFAULT"]
     }
 
+    /// With a timeout of 0, MariaDB fails the commit of a transaction that has skipped a locked row.
+    fn before_unlocked(&self) -> &'static str {
+        "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
+    }
+
     fn compares_rows(&self) -> bool {
         false
     }

@@ -318,9 +318,7 @@ impl Resolver {
         let place = match (departed, corpus.records.find(source, &key)) {
             (Some((id, values)), _) => {
                 let row = rulings.depart(corpus, number, source, id);
-                let values: Vec<Option<&str>> = values.iter().map(Option::as_deref).collect();
-                let fields = corpus.records.differing(row, &values);
-                corpus.records.write(row, source, &fields, &values);
+                corpus.records.restore_values(row, source, &values);
                 Place::Departed(row)
             }
             (None, Some(record)) => {

@@ -3,10 +3,10 @@
 use onefold_model::{FieldType, Region};
 use rayon::prelude::*;
 
-use super::interner::{Interner, Query};
+use super::interner::Interner;
 use super::slab::{Texts, ascii};
 use crate::clean::{Cleaned, Cleaner, Dictionaries, Status, part_names};
-use crate::parallel::{WAVE, chunks, warm};
+use crate::parallel::{AHEAD, WAVE, chunks, warm};
 
 /// A cleaner for each region in use. Sources of one region share their cleaned values.
 pub(crate) struct Cleaners {
@@ -136,34 +136,28 @@ impl Column {
     }
 
     #[inline]
-    pub fn query<'a>(&self, cleaner: u16, text: &'a str) -> Query<'a> {
-        self.raw.query(cleaner, text)
-    }
-
-    #[inline]
-    pub fn warm_query(&self, query: Query) {
-        warm(self.holders.get(self.raw.warm(query) as usize));
-    }
-
-    #[inline]
-    pub fn warm_raw(&self, value: ValueId) {
-        self.raw.warm_entry(value.0);
-    }
-
-    #[inline]
     pub fn warm(&self, value: ValueId) {
-        self.warm_raw(value);
+        self.raw.warm_entry(value.0);
         warm(self.cleaned.bytes(value.0).first());
     }
 
-    pub fn acquire(&mut self, query: Query) -> ValueId {
-        let (id, new) = self.raw.intern(query);
-        if new {
-            self.uncleaned.push(id);
-            self.holders.resize(self.holders.len().max(id as usize + 1), 0);
+    /// Gives each text's id. A new value has no holder yet.
+    pub fn intern<'a>(&mut self, ids: &mut [ValueId], text: impl Fn(usize) -> Option<(u16, &'a str)>) {
+        for (ids, first) in ids.chunks_mut(AHEAD).zip((0..).step_by(AHEAD)) {
+            let mut queries = [None; AHEAD];
+            for (query, row) in queries[..ids.len()].iter_mut().zip(first..) {
+                *query = text(row).map(|(cleaner, text)| self.raw.query(cleaner, text));
+            }
+            queries[..ids.len()].iter().flatten().for_each(|&query| self.raw.warm(query));
+            for (id, query) in ids.iter_mut().zip(queries) {
+                let Some((found, is_new)) = query.map(|query| self.raw.intern(query)) else { continue };
+                if is_new {
+                    self.uncleaned.push(found);
+                    self.holders.resize(self.holders.len().max(found as usize + 1), 0);
+                }
+                *id = ValueId(found);
+            }
         }
-        self.retain(ValueId(id));
-        ValueId(id)
     }
 
     pub fn retain(&mut self, value: ValueId) {
@@ -185,14 +179,11 @@ impl Column {
         let mut orphans = std::mem::take(&mut self.orphans);
         orphans.sort_unstable();
         orphans.dedup();
+        self.uncleaned.retain(|id| self.holders[*id as usize] > 0 || orphans.binary_search(id).is_err());
         for id in orphans.into_iter().filter(|&id| self.holders[id as usize] == 0) {
             self.raw.remove(id);
             self.cleaned.clear(id);
         }
-    }
-
-    pub fn holds(&self, value: ValueId, text: Option<&str>) -> bool {
-        (value != ValueId::NULL).then(|| self.raw.bytes(value.0).1) == text.map(str::as_bytes)
     }
 
     pub fn raw(&self, value: ValueId) -> Option<&str> {
@@ -211,6 +202,7 @@ impl Column {
 
     /// Cleans the values that are new since the last call.
     pub fn clean(&mut self, cleaners: &Cleaners) {
+        self.orphans.extend(self.uncleaned.iter().filter(|&&id| self.holders[id as usize] == 0));
         for wave in std::mem::take(&mut self.uncleaned).chunks(WAVE) {
             let done: Vec<_> = chunks(wave).map(|ids| (ids, self.clean_some(ids, cleaners))).collect();
             for (ids, (text, results)) in done {

@@ -1,6 +1,6 @@
 //! Dense, reusable ids for tagged strings.
 //!
-//! The table is open-addressed here, rather than taken from a library, so that a row's lookups can all be
+//! The table is open-addressed here, rather than taken from a library, so that a run of lookups can all be
 //! started before any is needed: staging is bound by cache misses.
 
 use std::hash::BuildHasher;
@@ -53,12 +53,11 @@ impl Interner {
         Query { tag, text, hash }
     }
 
-    /// The id that the query probably has, with its text on the way into the cache.
+    /// Starts to bring the text that the query probably equals into the cache.
     #[inline]
-    pub fn warm(&self, query: Query) -> u32 {
-        let id = self.buckets[self.home(query.hash)].id;
-        warm(self.entries.bytes(id).first());
-        id
+    pub fn warm(&self, query: Query) {
+        let bucket = self.buckets[self.probe(query.hash, |bucket| bucket.hash == query.hash)];
+        self.warm_entry(bucket.id);
     }
 
     fn home(&self, hash: u32) -> usize {

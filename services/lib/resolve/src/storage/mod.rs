@@ -9,6 +9,6 @@ mod slab;
 pub use column::ValueView;
 pub(crate) use column::{Cleaners, ValueId};
 pub use id_map::IdMap;
-pub use records::RecordId;
+pub use records::{Interned, RecordId};
 pub(crate) use records::{Records, State};
 pub(crate) use slab::Slab;

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::column::Column;
 use super::interner::{Interner, LAST_TAG};
 use super::{Cleaners, Slab, ValueId, ValueView};
+use crate::parallel::grain;
 
 /// Names a record in memory only. It may be reused once the record is removed and resolved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,9 +36,20 @@ pub(crate) enum State {
 
 /// Stands in for the source in a ghost's key.
 const GHOST_TAG: u16 = LAST_TAG;
-/// Fields whose values are looked up together.
-const FIELDS_AHEAD: usize = 12;
 const UNKNOWN_TIME: Micros = Micros::MIN;
+
+/// Some rows' values, looked up together. They last until the next resolve.
+pub struct Interned {
+    /// Field by field.
+    ids: Vec<ValueId>,
+    rows: usize,
+}
+
+impl Interned {
+    pub(crate) fn row(&self, row: usize) -> SmallVec<[ValueId; 16]> {
+        self.ids[row..].iter().step_by(self.rows).copied().collect()
+    }
+}
 
 pub(crate) struct Records {
     pub cleaners: Cleaners,
@@ -176,30 +188,23 @@ impl Records {
         self.columns[field].cleaned(self.cells(record)[field])
     }
 
-    /// The fields in which `values` differ from the record's.
-    pub fn differing(&self, record: RecordId, values: &[Option<&str>]) -> SmallVec<[usize; 16]> {
-        assert_eq!(values.len(), self.columns.len(), "a record has one value for each field");
-        let cells = self.cells(record);
-        self.columns.iter().zip(cells).for_each(|(column, &value)| column.warm_raw(value));
-        (0..values.len()).filter(|&field| !self.columns[field].holds(cells[field], values[field])).collect()
+    /// `cell` gives a row's value in a field, with the row's source.
+    pub fn intern<'a>(
+        &mut self,
+        rows: usize,
+        cell: impl Fn(usize, usize) -> Option<(usize, &'a str)> + Sync,
+    ) -> Interned {
+        let (mut ids, cleaners) = (vec![ValueId::NULL; rows * self.columns.len()], &self.cleaners);
+        let columns = self.columns.par_iter_mut().zip(ids.par_chunks_mut(rows.max(1))).enumerate();
+        columns.with_min_len(grain(rows / 8)).with_max_len(1).for_each(|(field, (column, ids))| {
+            column.intern(ids, |row| cell(row, field).map(|(source, text)| (cleaners.tag(source), text)));
+        });
+        Interned { ids, rows }
     }
 
-    /// Sets these fields to their `values`.
-    pub fn write(&mut self, record: RecordId, source: usize, fields: &[usize], values: &[Option<&str>]) {
-        let cleaner = self.cleaners.tag(source);
-        for fields in fields.chunks(FIELDS_AHEAD) {
-            let mut queries = [None; FIELDS_AHEAD];
-            for (query, &field) in queries.iter_mut().zip(fields) {
-                *query = values[field].map(|text| self.columns[field].query(cleaner, text));
-            }
-            for (query, &field) in queries.iter().zip(fields) {
-                query.inspect(|&query| self.columns[field].warm_query(query));
-            }
-            for (query, &field) in queries.iter().zip(fields) {
-                let value = query.map_or(ValueId::NULL, |query| self.columns[field].acquire(query));
-                self.replace(record, field, value);
-            }
-        }
+    pub fn restore_values(&mut self, record: RecordId, source: usize, values: &[Option<String>]) {
+        let values = self.intern(1, |_, field| Some((source, values.get(field)?.as_deref()?)));
+        self.copy_cells(record, &values.row(0));
     }
 
     /// Starts to bring the record's values into the cache.
@@ -207,11 +212,13 @@ impl Records {
         self.columns.iter().zip(self.cells(record)).for_each(|(column, &value)| column.warm(value));
     }
 
-    /// Gives the record values that some record held since the last `sweep`.
+    /// Gives the record values that were interned or held since the last `sweep`.
     pub fn copy_cells(&mut self, record: RecordId, cells: &[ValueId]) {
         for (field, &value) in cells.iter().enumerate() {
-            self.columns[field].retain(value);
-            self.replace(record, field, value);
+            if self.cells(record)[field] != value {
+                self.columns[field].retain(value);
+                self.replace(record, field, value);
+            }
         }
     }
 

@@ -239,10 +239,11 @@ impl Saved {
         self.ghosts.values().rev().for_each(|ghost| store.resolver.restore_ghost(ghost));
         for (name, row) in rows {
             let (source, key) = locate(name);
+            let interned = store.resolver.intern(1, |_, field| Some((source, values(row)[field]?)));
             store.resolver.restore_record(
                 source,
                 key,
-                &values(row),
+                (&interned, 0),
                 &[None; 6],
                 self.links.get(name).cloned(),
             );

@@ -67,6 +67,11 @@ impl Delta {
         Self::new(self.layout.clone(), at, self.records.is_for_copy())
     }
 
+    /// Leaves an empty one in its place.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, self.another(self.at))
+    }
+
     fn new(layout: Arc<Layout>, at: Micros, for_copy: bool) -> Self {
         let sheet = || Sheet::new(for_copy);
         Self {
