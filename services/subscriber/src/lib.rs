@@ -139,7 +139,7 @@ impl<'a> Subscriber<'a> {
         let due = self.unwritten.len();
         crash_point("before_write").await;
         // A successor may have written later ids, which these must not replace.
-        let write = self.writers.write(self.unwritten.drain().collect());
+        let write = Box::pin(self.writers.write(self.unwritten.drain().collect()));
         let unwritten = self.lease.while_held(&mut self.store, write).await?;
         crash_point("after_write").await;
         IDS_WRITTEN.add(&self.source.name, (due - unwritten.refused.len() - unwritten.locked.len()) as f64);
@@ -155,7 +155,7 @@ impl<'a> Subscriber<'a> {
             self.store.park(&item).await?;
         }
         self.unwritten.extend(unwritten.locked);
-        self.values.write(self.lease, &mut self.store).await?;
+        Box::pin(self.values.write(self.lease, &mut self.store)).await?;
         if self.waiting() == 0 {
             self.store.delivered(&self.source.entity, &std::mem::take(&mut self.open)).await?;
         }

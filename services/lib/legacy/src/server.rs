@@ -21,7 +21,8 @@ pub fn place(source: &TableSource) -> String {
 }
 
 pub async fn connect(source: &TableSource, access: Access) -> Result<Box<dyn Server>> {
-    connect_to(&source.origin.database, place(source), access).await
+    // The drivers' futures are large enough to crowd the stack of each caller that holds one.
+    Box::pin(connect_to(&source.origin.database, place(source), access)).await
 }
 
 pub async fn connect_to(database: &Database, place: String, access: Access) -> Result<Box<dyn Server>> {
