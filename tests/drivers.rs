@@ -1,7 +1,7 @@
 //! Where a database's driver, left to itself, would hang or misread.
 
-use onefold_legacy::Reader;
-use onefold_model::{Config, FaultKind, TableSource};
+use onefold_legacy::{Reader, detector};
+use onefold_model::{Capture, Config, FaultKind, TableSource};
 use onefold_runtime::Simulation;
 use tokio::runtime::Runtime;
 
@@ -56,4 +56,18 @@ fn postgres_is_read_with_no_encoding_and_in_a_nameless_zone() {
     let rows = Runtime::new().unwrap().block_on(read).unwrap().remove(0);
     assert!(rows.grid.row(0).any(|value| value == Some("Žofie M\u{fffd}ller")));
     assert_eq!(rows.stamps, ["2024-06-01T10:00Z".parse::<jiff::Timestamp>().unwrap().as_microsecond()]);
+
+    // The server cannot send such a row through its log, so the slot must be given up for a sweep.
+    let mut source = source;
+    source.origin.capture = Capture::Log;
+    let position = Runtime::new().unwrap().block_on(async { detector(&source, "").await?.take().await });
+    Db::new(&scratch.url).run("UPDATE client SET at = now()");
+    let position = position.unwrap().position;
+    let resume = || async {
+        let mut log = detector(&source, &position).await?;
+        log.ready().await?;
+        log.take().await
+    };
+    assert!(Runtime::new().unwrap().block_on(resume()).unwrap_err().message().contains("not valid"));
+    assert!(Runtime::new().unwrap().block_on(resume()).unwrap().sweep.is_some());
 }

@@ -215,4 +215,5 @@ fn what_cannot_be_written_safely_is_refused(mut world: World) {
     let before = world.lender.application_data();
     world.onefold(&["run", "--once", "--no-write"]).succeeds();
     assert_eq!(world.lender.application_data(), before);
+    assert!(world.onefold(&["doctor"]).succeeds().contains("each batch of new rows"));
 }

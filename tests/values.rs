@@ -158,3 +158,21 @@ fn a_nul_character_holds_up_no_other_row(mut world: World) {
     world.settle();
     assert_eq!(world.golden(world.bank.id(50), "name_family").unwrap(), "Vinařová");
 }
+
+run_on!([servers]: numbers_and_dates_reach_their_typed_columns_exactly);
+
+fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {
+    let numbers = ["0", "-7", "10000", "0.00001", "-123456789012345678901234.56789", "99999.5"];
+    let days = ["1899-12-30", "1969-12-31", "1999-12-31", "2000-01-02", "2024-02-29", "2100-03-01"];
+    for (column, kind) in [("amount", "'number'"), ("signed", "'date'")] {
+        world.carry(column, "VARCHAR(40)");
+        world.fields.last_mut().unwrap().1 = kind.into();
+    }
+    for (key, (number, day)) in numbers.iter().zip(days).enumerate() {
+        world.bank.db.run(&format!("INSERT INTO client (id, amount, signed) VALUES ({key}, '{number}', '{day}')"));
+    }
+    world.load();
+    let column = |name| world.store.column(&format!("SELECT {name} FROM {} ORDER BY signed", world.entity));
+    assert_eq!([column("amount"), column("signed")], [numbers, days]);
+    assert_eq!(world.count(" WHERE updated_at BETWEEN now() - interval '5 minutes' AND now()"), numbers.len());
+}

@@ -83,7 +83,8 @@ impl<'a> Follower<'a> {
         if self.is_store_empty && self.schedule.owes_sweep() {
             self.load(first, retry).await?;
         } else {
-            self.publish(first).await?;
+            // With no position, a detector may name rows that changed before anything was known of them.
+            self.publish(first, self.bookmark.detector.is_empty()).await?;
         }
         retry.succeeded();
         tracing::info!(capture = %self.source.origin.capture, "following");
@@ -99,7 +100,7 @@ impl<'a> Follower<'a> {
                 }
             }
             let detected = self.detector.take().await?;
-            self.publish(detected).await?;
+            self.publish(detected, false).await?;
         }
     }
 
@@ -120,10 +121,10 @@ impl<'a> Follower<'a> {
         }
         tracing::info!(rows = count, took = ?start.elapsed(), "every row has been read");
         self.end_sweep(start.elapsed());
-        self.publish(Detected { sweep: None, ..first }).await
+        self.publish(Detected { sweep: None, ..first }, false).await
     }
 
-    async fn publish(&mut self, detected: Detected) -> Result<()> {
+    async fn publish(&mut self, detected: Detected, first_load: bool) -> Result<()> {
         let mut keys = detected.keys;
         let mut joined = BTreeMap::<usize, Vec<String>>::new();
         detected.joined.into_iter().for_each(|(join, value)| joined.entry(join).or_default().push(value));
@@ -137,7 +138,7 @@ impl<'a> Follower<'a> {
             let (backref_keys, backref_ids) = backrefs.iter().cloned().unzip();
             self.feed.add(ChangeBatch { backref_keys, backref_ids, ..ChangeBatch::default() }).await?;
         }
-        self.publish_keys(distinct(keys), false).await?;
+        self.publish_keys(distinct(keys), first_load).await?;
         if let Some(reason) = detected.sweep {
             if !self.schedule.owes_sweep() {
                 tracing::info!(reason, "a sweep is due");

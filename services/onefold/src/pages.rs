@@ -1,15 +1,15 @@
-//! The size of the process's memory pages.
+//! How the allocator holds memory.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-const HUGE_PAGES: &str = "MIMALLOC_ALLOW_THP";
+/// Huge pages and freed ones that linger add a third to the memory, and nothing to the speed.
+const SETTINGS: [(&str, &str); 2] = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "50")];
 
-/// Huge pages suit matching, but double the memory of a service that only streams. The allocator reads
-/// its settings before `main`, so this starts the program again in the same process.
-pub fn use_small() {
-    if let (None, Ok(program)) = (std::env::var_os(HUGE_PAGES), std::env::current_exe()) {
-        // It returns only if it fails, and the service then runs as it is.
-        let _ = Command::new(program).args(std::env::args_os().skip(1)).env(HUGE_PAGES, "0").exec();
+/// The allocator reads its settings before `main`, so this starts the program again in the same process.
+pub fn use_sparingly() {
+    if let (None, Ok(program)) = (std::env::var_os(SETTINGS[0].0), std::env::current_exe()) {
+        // It returns only if it fails, and the program then runs as it is.
+        let _ = Command::new(program).args(std::env::args_os().skip(1)).envs(SETTINGS).exec();
     }
 }

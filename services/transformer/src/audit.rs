@@ -156,7 +156,7 @@ async fn wrong_goldens(memory: &Memory, session: &mut Session) -> Result<Vec<Fla
 fn reads_as(cell: Cell, kind: ColumnKind, stored: Option<&str>) -> bool {
     let Some(stored) = stored else { return matches!(cell, Cell::Null) };
     match cell {
-        Cell::Null => false,
+        Cell::Null | Cell::Date(_) | Cell::Number(_) | Cell::Time(..) => false,
         Cell::Int(number) => stored.parse() == Ok(number),
         Cell::Flag(flag) => matches!(stored, "true" | "1") == flag,
         Cell::Text(text) if text == stored => true,

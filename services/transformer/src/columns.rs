@@ -86,7 +86,7 @@ impl Columns {
         self.origins.iter().zip(cells).filter(|((_, part), _)| part.is_none()).map(|(_, cell)| match cell {
             Cell::Text(text) => (*text).to_owned(),
             Cell::Flag(flag) => flag.to_string(),
-            Cell::Int(_) | Cell::Null => String::new(),
+            _ => String::new(),
         })
     }
 }

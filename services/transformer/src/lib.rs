@@ -67,9 +67,6 @@ const IDLE_AFTER: Duration = Duration::from_millis(2);
 const STEP_ROWS: usize = 20_000;
 const DELTAS_WAITING: usize = 8;
 
-/// Messages up to this size are resolved in less time than other threads would take to wake.
-const LIGHT_BYTES: usize = 4_096;
-
 /// Serves one entity for ever. It returns only a mistake in the set-up.
 pub async fn run(config: &Config, entity: &str, store: Store, bus: Arc<dyn Bus>) -> Result<Infallible> {
     let settings = Arc::new(Settings::new(config, entity, bus.is_shared())?);
@@ -238,8 +235,6 @@ impl Transformer {
         let (Work { deliveries, staged, replayed, erased, requests, mut accepted }, start) =
             (work, Instant::now());
         let entity = self.memory.settings.entity.name.clone();
-        let bytes: usize = deliveries.iter().map(|delivery| delivery.body.len()).sum();
-        let is_light = bytes < LIGHT_BYTES && requests.is_empty();
         session.begin().await?;
         let before = session.lock_progress(&entity).await?;
         let mut intake = Intake::new(before.clone(), staged);
@@ -251,30 +246,18 @@ impl Transformer {
         let at = self.memory.next_commit_time();
         let blank = session.delta(&self.memory.settings.columns.layout, at);
 
-        let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
-        let has_new_model;
-        if is_light && !persist::is_due_to_train(&self.memory, bytes + accepted.len()) {
-            let mut deltas = Vec::new();
-            has_new_model = self.take_in(deliveries, &mut intake, &blank, &mut |delta| deltas.push(delta));
-            for delta in deltas {
+        // Rows are written by a task of their own while the next are encoded.
+        let ((sender, mut deltas), mut writer) = (mpsc::channel(DELTAS_WAITING), JoinSet::new());
+        writer.spawn(async move {
+            while let Some(delta) = deltas.recv().await {
                 session.write(delta).await?;
             }
-        } else {
-            // Rows are written by a task of their own while the next are encoded.
-            let ((sender, mut deltas), mut writer) = (mpsc::channel(DELTAS_WAITING), JoinSet::new());
-            writer.spawn(async move {
-                while let Some(delta) = deltas.recv().await {
-                    session.write(delta).await?;
-                }
-                Ok::<_, Fault>(session)
-            });
-            // If the writer has failed, it holds the fault.
-            let mut sink = move |delta| _ = sender.blocking_send(delta);
-            has_new_model = block_in_place(|| self.take_in(deliveries, &mut intake, &blank, &mut sink));
-            drop(sink);
-            let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
-            session = written.map_err(Fault::outage)??;
-        }
+            Ok::<_, Fault>(session)
+        });
+        let (totals, was_resolved) = (self.memory.totals(), self.memory.is_resolved);
+        let has_new_model = block_in_place(|| self.take_in(deliveries, &mut intake, &blank, sender));
+        let written = writer.join_next().await.ok_or_else(|| Fault::outage("the writer is gone"))?;
+        let mut session = written.map_err(Fault::outage)??;
 
         session.lift(&intake.staged.lifted).await?;
         let has_forgotten = erasure.finish(&mut self.memory, &mut session, at).await?;
@@ -323,8 +306,10 @@ impl Transformer {
         deliveries: Vec<Delivery>,
         intake: &mut Intake,
         blank: &Delta,
-        sink: &mut dyn FnMut(Delta),
+        sender: mpsc::Sender<Delta>,
     ) -> bool {
+        // If the writer has failed, it holds the fault.
+        let sink = &mut |delta| _ = sender.blocking_send(delta);
         let (mut deliveries, mut at, mut has_new_model) = (deliveries.into_iter(), blank.at(), false);
         loop {
             while intake.staged.written.len() < STEP_ROWS

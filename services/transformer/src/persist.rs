@@ -26,7 +26,7 @@ pub fn changes(
     delta: Delta,
     sink: &mut dyn FnMut(Delta),
 ) -> bool {
-    let trains = may_resolve && is_due_to_train(memory, 0);
+    let trains = may_resolve && is_due_to_train(memory);
     memory.must_train = false;
     let (had_links, outdated) = (memory.is_resolved, memory.outdated.take());
     let Memory { settings, resolver, sources, versions, goldens, numbering, journal, .. } = memory;
@@ -72,10 +72,9 @@ pub fn changes(
     trains || outdated.is_some()
 }
 
-/// Once this many more records have come.
-pub fn is_due_to_train(memory: &Memory, more: usize) -> bool {
+fn is_due_to_train(memory: &Memory) -> bool {
     let trained_on = memory.resolver.model().trained_on();
-    let has_doubled = memory.resolver.len() + more >= (2 * trained_on).max(1)
+    let has_doubled = memory.resolver.len() >= (2 * trained_on).max(1)
         && (trained_on == 0 || !memory.settings.entity.pin_model);
     memory.must_train || !memory.is_resolved || memory.outdated.is_some() || has_doubled
 }

@@ -163,7 +163,9 @@ impl Server for Postgres {
         let Some(backref) = &plan.backref else { return Ok(()) };
         let key = &plan.main().key;
         let array = |column: &Column, values: &mut dyn Iterator<Item = &String>| {
-            format!("ARRAY[{}]::{}[]", values.format(","), column.sql_type)
+            // One literal is parsed much faster than thousands.
+            let (open, close) = if column.class == Class::Integer { ("'{", "}'") } else { ("ARRAY[", "]") };
+            format!("{open}{}{close}::{}[]", values.format(","), column.sql_type)
         };
         let arrays = key
             .iter()

@@ -15,13 +15,14 @@ use crate::mapping::{self, Rejected, Rows};
 use crate::plan::Plan;
 use crate::predicate::{self, keys_per_statement};
 use crate::server::{self, Access, Server};
-use crate::shape::Column;
+use crate::shape::{Class, Column};
 use crate::stamp;
 
 /// A statement's rows are held in memory, so their number follows their size.
 const PAGE_BYTES: usize = 4 << 20;
 const FIRST_PAGE_ROWS: usize = 128;
 const PAGE_ROWS: usize = 10_000;
+const RANGE_KEYS: usize = 100;
 
 pub struct Reader {
     source: TableSource,
@@ -60,7 +61,7 @@ impl Reader {
             Self { source: source.clone(), server, plan, links, zone, select, page_rows: FIRST_PAGE_ROWS };
         let remedy =
             "Check the source's `where` and `sql` settings, and this user's right to read its tables";
-        reader.select("1 = 0").await.map_err(|fault| fault.advise(remedy))?;
+        reader.select("1 = 0", |_| true).await.map_err(|fault| fault.advise(remedy))?;
         Ok(reader)
     }
 
@@ -71,8 +72,20 @@ impl Reader {
 
     /// The rows that the database finds by these keys. It may spell their keys differently.
     pub async fn read(&mut self, keys: &[String]) -> Result<Vec<Rows>> {
-        let condition = self.among(0, &self.plan.main().key, keys);
-        self.select(&condition).await
+        let Some(range) = self.range_of(keys) else {
+            return self.select(&self.among(0, &self.plan.main().key, keys), |_| true).await;
+        };
+        let asked: HashSet<&str> = keys.iter().map(String::as_str).collect();
+        self.select(&range, |key| asked.contains(key)).await
+    }
+
+    /// A condition for many integers that lie close together. One range costs a fraction of as many lookups.
+    fn range_of(&self, keys: &[String]) -> Option<String> {
+        let [column @ Column { class: Class::Integer, .. }] = &self.plan.main().key[..] else { return None };
+        let numbers: Vec<i64> = keys.iter().map(|key| key.parse().ok()).collect::<Option<_>>()?;
+        let (low, high) = numbers.into_iter().minmax().into_option()?;
+        (keys.len() >= RANGE_KEYS && high.abs_diff(low) < 3 * keys.len() as u64 / 2)
+            .then(|| format!("{} BETWEEN {low} AND {high}", self.plan.name(0, column)))
     }
 
     /// The keys of the rows that reach a joined table's rows, given that table's side of the join.
@@ -102,7 +115,7 @@ impl Reader {
         range.extend(scan.after.iter().map(|after| predicate::beyond(dialect, &names, ">", after)));
         scan.after = self.page_end(&range.join(" AND ")).await?;
         range.extend(scan.after.iter().map(|end| predicate::beyond(dialect, &names, "<=", end)));
-        let mut page = self.select(&range.join(" AND ")).await?;
+        let mut page = self.select(&range.join(" AND "), |_| true).await?;
         scan.linked += page.iter().flat_map(|rows| &rows.backrefs).filter(|&&id| id != 0).count();
         if scan.after.is_none() {
             scan.is_done = true;
@@ -177,12 +190,12 @@ impl Reader {
         predicate::among(&self.plan.names(table, columns), literals)
     }
 
-    async fn select(&mut self, condition: &str) -> Result<Vec<Rows>> {
+    async fn select(&mut self, condition: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Rows>> {
         let grid = self.server.run(&[&self.select.0, condition, &self.select.1].concat()).await?;
         if let Some(row_bytes) = grid.bytes().checked_div(grid.len()) {
             self.page_rows = (PAGE_BYTES / row_bytes).clamp(8, PAGE_ROWS).min(self.page_rows * 8);
         }
-        let mut batches = self.mapped(&grid);
+        let mut batches = self.mapped(&grid, &is_wanted);
         if self.source.origin.link_table.is_some() {
             self.look_up_links(&mut batches).await?;
         }
@@ -205,13 +218,13 @@ impl Reader {
         Ok(())
     }
 
-    fn mapped(&self, grid: &Grid) -> Vec<Rows> {
+    fn mapped(&self, grid: &Grid, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Rows> {
         let (source, key_width) = (&self.source, self.plan.main().key.len());
         let (mut batches, mut batch) = (Vec::new(), Rows::new(source));
         let (mut values, mut previous) = (Vec::new(), None);
         for row in 0..grid.len() {
             // Where a join gives several rows, the preferred one comes first.
-            let Some(key) = key_at(grid, row, key_width).filter(|key| previous.as_ref() != Some(key)) else {
+            let Some(key) = key_at(grid, row, key_width).filter(|key| previous.as_ref() != Some(key) && is_wanted(key)) else {
                 continue;
             };
             let mut cells = grid.row(row).skip(key_width);

@@ -1,5 +1,6 @@
 //! The golden store, on PostgreSQL or SQLite.
 
+mod binary;
 mod calls;
 mod entity;
 mod feed;
@@ -17,7 +18,10 @@ mod suppressed;
 mod tokens;
 mod trail;
 
-use std::sync::Arc;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use calls::CallState;
@@ -83,6 +87,7 @@ impl Store {
                 Ok(db)
             }
             Database::Sqlite(path) => {
+                create_privately(path);
                 let options = SqliteConnectOptions::new()
                     .filename(path)
                     .create_if_missing(true)
@@ -100,6 +105,14 @@ impl Store {
             }
         }
     }
+}
+
+/// SQLite would let every user of the machine read it. If this fails, SQLite says why.
+fn create_privately(path: &Path) {
+    // Closing a file drops all of this process's locks on it, so no connection may be quicker than that.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _turn = CREATING.lock();
+    drop(File::options().write(true).create_new(true).mode(0o640).open(path));
 }
 
 impl Session {

@@ -1,16 +1,21 @@
 //! Rows on their way into a table in bulk: COPY's text on PostgreSQL, and one JSON array on SQLite.
 
 use itertools::Itertools;
-use onefold_model::Result;
+use onefold_model::{Micros, Result};
 use onefold_sql::{Db, Driver, fault, quoted};
+
+use crate::binary;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Cell<'a> {
     Null,
     Int(i64),
     Flag(bool),
-    /// Also dates, times and decimals, which the database parses.
     Text(&'a str),
+    Date(&'a str),
+    Number(&'a str),
+    /// With its text.
+    Time(Micros, &'a str),
 }
 
 impl<'a> From<Option<&'a str>> for Cell<'a> {
@@ -21,12 +26,18 @@ impl<'a> From<Option<&'a str>> for Cell<'a> {
 
 pub struct Sheet {
     for_copy: bool,
+    is_binary: bool,
     bytes: Vec<u8>,
 }
 
 impl Sheet {
     pub fn new(for_copy: bool) -> Self {
-        Self { for_copy, bytes: Vec::new() }
+        Self { for_copy, is_binary: false, bytes: Vec::new() }
+    }
+
+    /// For cells that have exactly their columns' types.
+    pub(crate) fn typed(for_copy: bool) -> Self {
+        Self { is_binary: for_copy, ..Self::new(for_copy) }
     }
 
     pub fn is_for_copy(&self) -> bool {
@@ -38,6 +49,12 @@ impl Sheet {
     }
 
     pub fn push<'a>(&mut self, row: impl IntoIterator<Item = Cell<'a>>) {
+        if self.is_binary {
+            if self.bytes.is_empty() {
+                self.bytes.extend_from_slice(binary::HEADER);
+            }
+            return binary::write_row(&mut self.bytes, row);
+        }
         let (open, separator, close) = match (self.for_copy, self.bytes.is_empty()) {
             (true, _) => ("", b'\t', b'\n'),
             (false, true) => ("[[", b',', b']'),
@@ -58,6 +75,7 @@ impl Sheet {
             Cell::Null => bytes.extend_from_slice(if self.for_copy { b"\\N" } else { b"null" }),
             Cell::Int(value) => bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Cell::Flag(value) => bytes.push(if value { b'1' } else { b'0' }),
+            Cell::Date(text) | Cell::Number(text) | Cell::Time(_, text) => self.write(Cell::Text(text)),
             Cell::Text(text) if !self.for_copy => write_json(bytes, text),
             Cell::Text(text) if !text.bytes().any(|byte| byte == b'\\' || byte < b' ') => {
                 bytes.extend_from_slice(text.as_bytes());
@@ -77,9 +95,10 @@ impl Sheet {
             return Ok(());
         }
         let names = columns.iter().map(|column| quoted(column.as_ref())).join(", ");
+        let format = if self.is_binary { "(FORMAT binary)" } else { "" };
         if let Driver::Postgres(connection) = &mut db.driver {
             let copy = async {
-                let mut copy = connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN")).await?;
+                let mut copy = connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN {format}")).await?;
                 copy.send(self.bytes).await?;
                 copy.finish().await
             };

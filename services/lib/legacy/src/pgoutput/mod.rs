@@ -64,6 +64,8 @@ pub struct Pgoutput {
     transactions: Vec<u32>,
     found: Found,
     goal: Option<u64>,
+    /// The server cannot put the next change into the stream's encoding.
+    is_stuck: bool,
     checked_at: Instant,
     last_commit_time: Micros,
 }
@@ -114,12 +116,17 @@ impl Pgoutput {
             transactions: Vec::new(),
             found: Found { detected: Detected { sweep, ..Detected::default() }, ..Found::default() },
             goal: None,
+            is_stuck: false,
             checked_at: Instant::now(),
             last_commit_time: 0,
         })
     }
 
     fn absorb(&mut self, event: pgwire_replication::Result<Option<ReplicationEvent>>) -> Result<()> {
+        self.is_stuck |= event.as_ref().is_err_and(stream::is_unencodable);
+        if self.is_stuck {
+            return Ok(());
+        }
         let event = event
             .map_err(stream::fault)
             .and_then(|event| event.ok_or_else(|| Fault::outage("it closed the log")));
@@ -187,7 +194,7 @@ impl Detector for Pgoutput {
     }
 
     async fn ready(&mut self) -> Result<()> {
-        while self.found.len() == 0 && !(self.goal.is_some() && self.has_reached_goal()) {
+        while !self.is_stuck && self.found.len() == 0 && !(self.goal.is_some() && self.has_reached_goal()) {
             let event = self.stream.recv().await;
             self.absorb(event)?;
         }
@@ -204,9 +211,14 @@ impl Detector for Pgoutput {
             };
             let Some(event) = event else { break };
             self.absorb(event)?;
-            if self.found.len() >= KEYS_AT_ONCE {
+            if self.is_stuck || self.found.len() >= KEYS_AT_ONCE {
                 break;
             }
+        }
+        if self.is_stuck {
+            // With no slot, the next start makes a new one, and sweeps.
+            self.slot.remove(self.server.as_mut()).await?;
+            return Err(Fault::outage("its log holds text that is not valid").at(&self.place));
         }
         if self.checked_at.elapsed() > CHECK_EVERY {
             self.check_catalog().await?;

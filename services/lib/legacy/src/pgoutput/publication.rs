@@ -125,7 +125,8 @@ async fn server_faults(server: &mut dyn Server) -> Result<Vec<String>> {
         "SELECT current_setting('wal_level') <> 'logical', pg_is_in_recovery(), \
              NOT (rolsuper OR rolreplication OR EXISTS (\
                  SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'USAGE'))), \
-             {IS_TAKEN_FOR_STANDBY}, quote_ident(current_user) FROM pg_roles WHERE rolname = current_user"
+             {IS_TAKEN_FOR_STANDBY}, current_setting('server_version_num')::int < 140000, quote_ident(current_user) \
+         FROM pg_roles WHERE rolname = current_user"
     );
     let facts = server.run(&sql).await?;
     let faults = [
@@ -137,6 +138,7 @@ async fn server_faults(server: &mut dyn Server) -> Result<Vec<String>> {
         "it would take Onefold for a synchronous standby, and hold every commit for it. To name the real \
          standbys, run: ALTER SYSTEM SET synchronous_standby_names = '<names>'"
             .to_owned(),
+        "it is older than PostgreSQL 14. Use capture = \"trigger\"".to_owned(),
     ];
     Ok(faults
         .into_iter()

@@ -95,7 +95,7 @@ impl Slot {
     }
 
     /// Gives whether there was one.
-    async fn remove(&self, server: &mut dyn Server) -> Result<bool> {
+    pub async fn remove(&self, server: &mut dyn Server) -> Result<bool> {
         self.free(server).await?;
         Ok(!server
             .run(&format!("SELECT pg_drop_replication_slot(slot_name) {}", self.from))

@@ -74,14 +74,20 @@ fn config(source: &TableSource, slot: &str) -> Result<ReplicationConfig> {
 }
 
 /// The driver gives a server's code only at the end of its text.
+fn code(text: &str) -> &str {
+    text.rsplit_once("(SQLSTATE ").map_or("", |(_, code)| code.trim_end_matches(')'))
+}
+
+pub fn is_unencodable(error: &PgWireError) -> bool {
+    matches!(error, PgWireError::Server(text) if matches!(code(text), "22021" | "22P05"))
+}
+
 pub fn fault(error: PgWireError) -> Fault {
     match error {
         PgWireError::Auth(_) => Fault::setup(error),
         PgWireError::Tls(cause) => Fault::tls(cause),
-        PgWireError::Server(text) => match text.rsplit_once("(SQLSTATE ") {
-            Some((_, code)) if code.starts_with("28") || code.starts_with("42501") => Fault::setup(text),
-            _ => Fault::outage(text),
-        },
+        PgWireError::Server(text) if code(&text).starts_with("28") || code(&text) == "42501" => Fault::setup(text),
+        PgWireError::Server(text) => Fault::outage(text),
         _ => Fault::outage(error),
     }
 }

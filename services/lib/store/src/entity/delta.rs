@@ -10,7 +10,7 @@ use itertools::Itertools;
 use onefold_model::{GoldenId, Micros, Result};
 use onefold_sql::{Param, quoted};
 
-use super::{Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
+use super::{ColumnKind, Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
 use crate::sheet::{Cell, Sheet, write_json};
 use crate::{Envelope, FeedChange, Session};
 
@@ -73,7 +73,7 @@ impl Delta {
     }
 
     fn new(layout: Arc<Layout>, at: Micros, for_copy: bool) -> Self {
-        let sheet = || Sheet::new(for_copy);
+        let sheet = || Sheet::typed(for_copy);
         Self {
             layout,
             at,
@@ -200,8 +200,13 @@ impl Delta {
 
     /// `cells` follow the layout's columns.
     pub fn add_golden(&mut self, id: GoldenId, version: i64, digest: i64, cells: &[Cell]) {
-        let head = [Cell::Int(id), Cell::Int(version), Cell::Int(digest), Cell::Text(&self.at_text)];
-        self.goldens.push(head.into_iter().chain(cells.iter().copied()));
+        let head = [Cell::Int(id), Cell::Int(version), Cell::Int(digest), Cell::Time(self.at, &self.at_text)];
+        let typed = cells.iter().zip(&self.layout.columns).map(|(&cell, column)| match (cell, column.kind) {
+            (Cell::Text(text), ColumnKind::Date) => Cell::Date(text),
+            (Cell::Text(text), ColumnKind::Number) => Cell::Number(text),
+            _ => cell,
+        });
+        self.goldens.push(head.into_iter().chain(typed));
     }
 
     pub fn announce(&mut self, change: FeedChange) {

@@ -256,7 +256,7 @@ async fn if_allowed(server: &mut Mysql, sql: &str) -> Result<Option<Grid>> {
 
 async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
     let (mut faults, mut gaps) = (Vec::new(), Vec::new());
-    let settings = server.run("SELECT @@log_bin, @@global.binlog_format").await?;
+    let settings = server.run("SELECT @@log_bin, @@global.binlog_format, @@read_only AND NOT @@log_slave_updates").await?;
     if settings.text(0, 0) != "1" {
         faults.push("its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"trigger\"".into());
     } else if settings.text(0, 1) != "ROW" {
@@ -264,6 +264,9 @@ async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
             "it logs statements. Run SET GLOBAL binlog_format = 'ROW', and put that in its config file"
                 .into(),
         );
+    }
+    if settings.text(0, 2) == "1" {
+        gaps.push("it is read-only, and logs nothing that it replicates. Start it with --log-slave-updates".into());
     }
     if !server.is_mariadb
         && server.run("SELECT @@global.gtid_mode").await?.text(0, 0) != "ON"
@@ -313,7 +316,7 @@ async fn follow(source: &TableSource, from: &Position) -> Result<Option<(BinlogS
     let request = request.with_filename(from.file.as_bytes()).with_pos(from.offset);
     let mut stream = server.connection.get_binlog_stream(request).await.map_err(sorted)?;
     loop {
-        match stream.next().await {
+        match tokio::time::timeout(SILENCE_LIMIT, stream.next()).await.ok().flatten() {
             Some(Ok(event)) if event.header().event_type_raw() == 15 => {
                 let origin = Some((event.header().server_id(), event.header().timestamp()));
                 let is_same_file = from.origin.is_none() || from.origin == origin;
