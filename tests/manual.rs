@@ -1,4 +1,4 @@
-//! The manual's config examples load.
+//! The manual's config examples load, and its links lead somewhere.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -86,4 +86,27 @@ fn every_config_example_loads() {
     assert!(examples.len() > 10);
     let load = |(file, text): &(PathBuf, String)| Config::parse(text, file, &|_| Some("secret".into())).err();
     assert_eq!(examples.iter().filter_map(load).join("\n"), "");
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept = heading.chars().filter(|&c| c.is_alphanumeric() || " -_".contains(c));
+        kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+    };
+    let mut broken = Vec::new();
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_heading = |line: &str| line.starts_with('#') && anchor(line) == heading;
+            if !target.exists()
+                || !heading.is_empty() && !fs::read_to_string(target).unwrap().lines().any(is_heading)
+            {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken.join("\n"), "");
 }
