@@ -169,10 +169,16 @@ fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {
         world.fields.last_mut().unwrap().1 = kind.into();
     }
     for (key, (number, day)) in numbers.iter().zip(days).enumerate() {
-        world.bank.db.run(&format!("INSERT INTO client (id, amount, signed) VALUES ({key}, '{number}', '{day}')"));
+        world
+            .bank
+            .db
+            .run(&format!("INSERT INTO client (id, amount, signed) VALUES ({key}, '{number}', '{day}')"));
     }
     world.load();
     let column = |name| world.store.column(&format!("SELECT {name} FROM {} ORDER BY signed", world.entity));
     assert_eq!([column("amount"), column("signed")], [numbers, days]);
-    assert_eq!(world.count(" WHERE updated_at BETWEEN now() - interval '5 minutes' AND now()"), numbers.len());
+    assert_eq!(
+        world.count(" WHERE updated_at BETWEEN now() - interval '5 minutes' AND now()"),
+        numbers.len()
+    );
 }

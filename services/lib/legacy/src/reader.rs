@@ -224,7 +224,9 @@ impl Reader {
         let (mut values, mut previous) = (Vec::new(), None);
         for row in 0..grid.len() {
             // Where a join gives several rows, the preferred one comes first.
-            let Some(key) = key_at(grid, row, key_width).filter(|key| previous.as_ref() != Some(key) && is_wanted(key)) else {
+            let Some(key) =
+                key_at(grid, row, key_width).filter(|key| previous.as_ref() != Some(key) && is_wanted(key))
+            else {
                 continue;
             };
             let mut cells = grid.row(row).skip(key_width);

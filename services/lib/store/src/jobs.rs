@@ -160,7 +160,7 @@ fn lock_key(job: &str) -> i64 {
 impl Store {
     /// `None` if one of these jobs is running.
     pub async fn lock_jobs(&self, jobs: &[&str]) -> Result<Option<JobLock>> {
-        let (Session { mut db }, mut files) = (self.connect().await?, Vec::new());
+        let (Session { mut db, .. }, mut files) = (self.connect().await?, Vec::new());
         for job in jobs {
             let is_free = match &self.database {
                 Database::Sqlite(path) => {

@@ -98,7 +98,8 @@ impl Sheet {
         let format = if self.is_binary { "(FORMAT binary)" } else { "" };
         if let Driver::Postgres(connection) = &mut db.driver {
             let copy = async {
-                let mut copy = connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN {format}")).await?;
+                let mut copy =
+                    connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN {format}")).await?;
                 copy.send(self.bytes).await?;
                 copy.finish().await
             };

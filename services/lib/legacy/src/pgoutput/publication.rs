@@ -134,7 +134,7 @@ async fn server_faults(server: &mut dyn Server) -> Result<Vec<String>> {
          ALTER SYSTEM SET wal_level = logical"
             .to_owned(),
         "it is a standby. Name the primary in `url`, or use capture = \"audit\"".to_owned(),
-        format!("this user may not follow the WAL. Run: ALTER ROLE {} REPLICATION", facts.text(0, 4)),
+        format!("this user may not follow the WAL. Run: ALTER ROLE {} REPLICATION", facts.text(0, 5)),
         "it would take Onefold for a synchronous standby, and hold every commit for it. To name the real \
          standbys, run: ALTER SYSTEM SET synchronous_standby_names = '<names>'"
             .to_owned(),

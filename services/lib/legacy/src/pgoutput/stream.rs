@@ -86,7 +86,9 @@ pub fn fault(error: PgWireError) -> Fault {
     match error {
         PgWireError::Auth(_) => Fault::setup(error),
         PgWireError::Tls(cause) => Fault::tls(cause),
-        PgWireError::Server(text) if code(&text).starts_with("28") || code(&text) == "42501" => Fault::setup(text),
+        PgWireError::Server(text) if code(&text).starts_with("28") || code(&text) == "42501" => {
+            Fault::setup(text)
+        }
         PgWireError::Server(text) => Fault::outage(text),
         _ => Fault::outage(error),
     }

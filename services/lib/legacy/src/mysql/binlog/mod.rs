@@ -256,7 +256,9 @@ async fn if_allowed(server: &mut Mysql, sql: &str) -> Result<Option<Grid>> {
 
 async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
     let (mut faults, mut gaps) = (Vec::new(), Vec::new());
-    let settings = server.run("SELECT @@log_bin, @@global.binlog_format, @@read_only AND NOT @@log_slave_updates").await?;
+    let settings = server
+        .run("SELECT @@log_bin, @@global.binlog_format, @@read_only AND NOT @@log_slave_updates")
+        .await?;
     if settings.text(0, 0) != "1" {
         faults.push("its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"trigger\"".into());
     } else if settings.text(0, 1) != "ROW" {
@@ -266,7 +268,9 @@ async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
         );
     }
     if settings.text(0, 2) == "1" {
-        gaps.push("it is read-only, and logs nothing that it replicates. Start it with --log-slave-updates".into());
+        gaps.push(
+            "it is read-only, and logs nothing that it replicates. Start it with --log-slave-updates".into(),
+        );
     }
     if !server.is_mariadb
         && server.run("SELECT @@global.gtid_mode").await?.text(0, 0) != "ON"
