@@ -56,7 +56,11 @@ def run(run: Run) -> None:
             rows = len(run.people.keys(name))
             seconds, megabytes = agent_alone(loop.product, name, rows)
             ratio(
-                f"First sweep of {server}", rows / seconds, rows / peers.snapshot[name] if peers else None, "rows/s", 3
+                f"First sweep of {server}",
+                rows / seconds,
+                rows / peers.snapshot[name] if peers else None,
+                "rows/s",
+                3,
             )
             figure("The agent's peak memory", megabytes, "MB", 100)
         loop.load()

@@ -4,6 +4,7 @@
 //! the store's outbox instead, where a batch stays until all of it is written or parked.
 
 mod values;
+mod writers;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -18,6 +19,7 @@ use onefold_runtime::metrics::IDS_WRITTEN;
 use onefold_runtime::{Retry, crash_point, paced, unless_away};
 use onefold_store::{Lease, Parked, Role, Session, Stage, Store};
 use values::Values;
+use writers::Writers;
 
 /// How long a batch that the bus has lost can go unnoticed.
 const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(1);
@@ -43,7 +45,7 @@ struct Subscriber<'a> {
     source: &'a TableSource,
     lease: &'a Lease,
     store: Session,
-    writer: Writer,
+    writers: Writers<'a>,
     consumer: Box<dyn Consumer>,
     /// The sequence number of the last batch taken on.
     last: i64,
@@ -56,7 +58,7 @@ struct Subscriber<'a> {
 
 impl<'a> Subscriber<'a> {
     async fn start(source: &'a TableSource, bus: &dyn Bus, lease: &'a Lease) -> Result<Self> {
-        let (writer, values) = (Writer::open(source).await?, Values::open(source).await?);
+        let (writers, values) = (Writers::open(source).await?, Values::open(source).await?);
         let consumer = bus.consumer(&Queue::backrefs(&source.entity, &source.name)).await?;
         let mut store = lease.connect().await?;
         store.relax_durability().await?;
@@ -64,7 +66,7 @@ impl<'a> Subscriber<'a> {
             source,
             lease,
             store,
-            writer,
+            writers,
             consumer,
             last: 0,
             open: Vec::new(),
@@ -137,7 +139,7 @@ impl<'a> Subscriber<'a> {
         let due = self.unwritten.len();
         crash_point("before_write").await;
         // A successor may have written later ids, which these must not replace.
-        let write = Box::pin(self.writer.write(self.unwritten.drain().collect()));
+        let write = Box::pin(self.writers.write(self.unwritten.drain().collect()));
         let unwritten = self.lease.while_held(&mut self.store, write).await?;
         crash_point("after_write").await;
         IDS_WRITTEN.add(&self.source.name, (due - unwritten.refused.len() - unwritten.locked.len()) as f64);

@@ -56,13 +56,13 @@ impl Writer {
         }
     }
 
-    /// A row that is gone, or right already, is left alone. The id 0 says that the row has gone.
-    pub async fn write(&mut self, mut writes: Vec<Write>) -> Result<Unwritten> {
+    /// Give them in key order. A row that is gone, or right already, is left alone. The id 0 says that the
+    /// row has gone.
+    pub async fn write(&mut self, writes: &[Write]) -> Result<Unwritten> {
         if self.planned_at.elapsed() > PLAN_LASTS {
             self.plan = Plan::make(self.server.as_mut(), &self.source).await?;
             self.planned_at = Instant::now();
         }
-        writes.sort_unstable_by(|(a, _), (b, _)| onefold_model::key::order(a, b));
         let mut unwritten = Unwritten::default();
         let size = match self.links {
             Some(_) => ENTRIES_PER_STATEMENT,

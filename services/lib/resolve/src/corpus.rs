@@ -7,7 +7,7 @@ use crate::block::table::Upheaval;
 use crate::block::{Index, Move, Pair};
 use crate::model::weight::Weight;
 use crate::model::{Model, Scorer, priors};
-use crate::parallel::{AHEAD, WAVE, chunks, gather_warm};
+use crate::parallel::{AHEAD, WAVE, chunks, each_warm, gather_warm};
 use crate::profile::{self, Profile};
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab, State};
@@ -122,16 +122,14 @@ impl Corpus {
 
     fn build_profiles(&self, records: &[RecordId]) -> Built {
         let (mut bytes, mut bounds, mut digests) = (Vec::new(), vec![0], Vec::with_capacity(records.len()));
-        for few in records.chunks(AHEAD / 4) {
-            few.iter().for_each(|&record| self.records.warm(record));
-            for &record in few {
-                digests.push(match self.records.is_live(record) {
-                    true => self.build_profile(record, self.records.source(record), &mut bytes),
-                    false => 0,
-                });
-                bounds.push(bytes.len());
-            }
-        }
+        let build = |&record: &RecordId| {
+            digests.push(match self.records.is_live(record) {
+                true => self.build_profile(record, self.records.source(record), &mut bytes),
+                false => 0,
+            });
+            bounds.push(bytes.len());
+        };
+        each_warm(records, AHEAD / 8, |&record| self.records.warm(record), build);
         Built { bytes, bounds, digests }
     }
 

@@ -30,12 +30,23 @@ pub(crate) fn join<R>(parts: Vec<Vec<R>>) -> Vec<R> {
     all
 }
 
-/// Reads a value that will soon be needed. Nothing waits for the read, so the cache misses of a run of
-/// these overlap, where the work itself would take them one at a time.
+/// Asks for a value that will soon be needed. Nothing waits for it, so the cache misses of a run of these
+/// overlap, where the work itself would take them one at a time.
 #[inline]
-pub(crate) fn warm<T: Copy>(value: Option<&T>) {
-    if let Some(&value) = value {
-        std::hint::black_box(value);
+pub(crate) fn warm<T>(value: Option<&T>) {
+    if let Some(value) = value {
+        prefetch_index::prefetch_index(std::slice::from_ref(value), 0);
+    }
+}
+
+/// Calls `each` on every item, and `prepare` on it a few items earlier.
+#[inline]
+pub(crate) fn each_warm<T>(items: &[T], ahead: usize, prepare: impl Fn(&T), mut each: impl FnMut(&T)) {
+    let mut groups = items.chunks(ahead);
+    groups.next().into_iter().flatten().for_each(&prepare);
+    for few in items.chunks(ahead) {
+        groups.next().into_iter().flatten().for_each(&prepare);
+        few.iter().for_each(&mut each);
     }
 }
 
@@ -47,10 +58,7 @@ pub(crate) fn gather_warm<T: Sync, R: Send>(
 ) -> Vec<R> {
     let run = |chunk: &[T]| {
         let mut found = Vec::new();
-        for few in chunk.chunks(AHEAD) {
-            few.iter().for_each(&prepare);
-            few.iter().for_each(|item| each(item, &mut found));
-        }
+        each_warm(chunk, AHEAD / 2, &prepare, |item| each(item, &mut found));
         found
     };
     join(chunks(items).map(run).collect())

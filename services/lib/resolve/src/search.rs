@@ -110,7 +110,8 @@ impl Search {
                 && !self.is_known(from)
                 && (mark(to) == 0 || mark(to) == round || self.is_known(to))
         };
-        let mut found = corpus.links(&unknown, floor, |a, b| leads(a, b) || leads(b, a));
+        let is_everyone = unknown.len() == corpus.records.live();
+        let mut found = corpus.links(&unknown, floor, |a, b| is_everyone || leads(a, b) || leads(b, a));
         for &record in frontier {
             let is_new = |other| mark(other) == 0 || mark(other) == round && record < other;
             let links = self.neighbours(record).into_iter().flatten();

@@ -36,13 +36,14 @@ fn kind(code: u16, sqlstate: &str) -> FaultKind {
         (1130 | 3118 | 4151 | 1820 | 1862 | 3159 | 1356 | 1052 | 1906 | 3105 | 1267, _) => FaultKind::Setup,
         // A way to sign in that the driver lacks.
         (1251, _) => FaultKind::Setup,
-        // A statement in the application's trigger finds too many rows or none, or leaves a column empty.
+        // A statement in the application's trigger finds too many rows or none. A column is left empty.
         (1172 | 1329 | 1364, _) => FaultKind::Refused,
         // A trigger that only an administrator may make, since the binary log is on.
         (1419, _) | (_, "28" | "3D" | "42") => FaultKind::Setup,
-        // A value out of range or cut short or missing, a check, and what a trigger signals.
-        (1264 | 1265 | 1364 | 1366 | 3819 | 4025 | 1643 | 1644, _)
-        | (_, "21" | "22" | "23" | "44" | "45") => FaultKind::Refused,
+        // A value out of range or cut short, a check, and what a trigger signals.
+        (1264 | 1265 | 1366 | 3819 | 4025 | 1643 | 1644, _) | (_, "21" | "22" | "23" | "44" | "45") => {
+            FaultKind::Refused
+        }
         _ => FaultKind::Outage,
     }
 }
