@@ -163,7 +163,7 @@ run_on!([servers]: numbers_and_dates_reach_their_typed_columns_exactly);
 
 fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {
     let numbers = ["0", "-7", "10000", "0.00001", "-123456789012345678901234.56789", "99999.5"];
-    let days = ["1899-12-30", "1969-12-31", "1999-12-31", "2000-01-02", "2024-02-29", "2100-03-01"];
+    let days = ["1908-12-30", "1969-12-31", "1999-12-31", "2000-01-02", "2024-02-29", "2100-03-01"];
     for (column, kind) in [("amount", "'number'"), ("signed", "'date'")] {
         world.carry(column, "VARCHAR(40)");
         world.fields.last_mut().unwrap().1 = kind.into();

@@ -151,6 +151,17 @@ fn the_example_follows_edits_merges_and_erasures(servers: &[Scratch]) {
     example.onefold(&format!("split client {}", store.value(record).unwrap()));
     example.load();
 
+    let owner = "SELECT d.id FROM fact_account f JOIN dim_client d USING (client_sk) WHERE f.number = 1";
+    let first_owner = store.value(owner);
+    bank.run(
+        "UPDATE client SET name = 'Kvido Zapletálek', birth_number = NULL, birth_date = '1931-05-06', phone = NULL,
+         updated_at = CURRENT_TIMESTAMP WHERE id = 2",
+    );
+    example.onefold("run --once");
+    example.onefold("job run nightly");
+    assert_ne!(store.value("SELECT id FROM client_links WHERE source = 'bank' AND key = '2'"), first_owner);
+    assert_eq!(store.value(owner), first_owner, "a reused key inherits no facts");
+
     let of_party = "sat_client_bank JOIN hub_client_key USING (client_key_hk) WHERE key = '9'";
     let id = store.value("SELECT id FROM client_links WHERE source = 'bank' AND key = '9'").unwrap();
     let traces = [

@@ -100,7 +100,7 @@ impl Cleaned {
     }
 
     pub(super) fn with_parts(mut self, kind: FieldType, parts: &[&str]) -> Self {
-        debug_assert_eq!(parts.len(), part_names(kind).len());
+        assert_eq!(parts.len(), part_names(kind).len());
         self.kind = kind;
         let used = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
         for (position, part) in parts[..used].iter().enumerate() {

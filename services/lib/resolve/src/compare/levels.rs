@@ -111,6 +111,12 @@ fn given_name(left: &Side, right: &Side) -> Level {
     }
 }
 
+/// Björn folds to "bjorn", and is also written Bjoern.
+fn without_umlaut_e(name: &[u8]) -> impl Iterator<Item = u8> {
+    let is_umlaut = |at: usize| at > 0 && name[at] == b'e' && matches!(name[at - 1], b'a' | b'o' | b'u');
+    (0..name.len()).filter(move |&at| !is_umlaut(at)).map(|at| name[at])
+}
+
 /// Whether two close spellings are more likely two names, as twins have, than one name and a slip.
 fn are_two_names(a: Term, b: Term) -> bool {
     /// A slip is far rarer than the name: by this many quarters of a bit, at least.
@@ -119,6 +125,9 @@ fn are_two_names(a: Term, b: Term) -> bool {
     // Victor and Viktor are one name. Daniel and Daniela, or Mara and Mira, are two.
     if a.text.len().min(b.text.len()) > 5 && a.text.last() == b.text.last() && sound(a.text) == sound(b.text)
     {
+        return false;
+    }
+    if without_umlaut_e(a.text).eq(without_umlaut_e(b.text)) {
         return false;
     }
     if a.vouched && b.vouched {

@@ -58,6 +58,7 @@ fn duplicates_join() {
         ["Robert Korl|1950-02-11|2 Elm Road|10027||", "Bob Korl|1950-02-11|2 Elm Road|10027||"],
         ["Jonathan Reeve|1950-02-11|2 Elm Road|10027||", "Jonathon Reeve|1950-02-11|2 Elm Road|10027||"],
         ["Katherine Reeve|1950-02-11|2 Elm Road|10027||", "Katharine Reeve|1950-02-11|2 Elm Road|10027||"],
+        ["Björn Reeve|1950-02-11|2 Elm Road|10027||", "Reeve, Bjoern|1950-02-11|2 Elm Road|10027||"],
         ["Ivo Lantry|1983-04-02|||4156120001|", "Ivo Lantry|1983-04-02||||ivo@lantry.org"],
         ["Ivo Lantry|1983-04-02||||ivo@lantry.org", "Ivo Lantry|||||IVO@lantry.org"],
     ];

@@ -189,7 +189,7 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// The dimension's natural key. `held` is the golden id that stands in for a legacy key that has gone.
+    /// The dimension's natural key. `held` is the golden id that the fact has had so far.
     fn owner(&self, held: Option<&str>) -> Vec<String> {
         let given = self.lookup.key.iter().map(|name| format!("{}.{}", self.row, quoted(name)));
         let key = self.dimension.columns(|role| role == Role::Key);
@@ -200,11 +200,20 @@ impl Finder<'_> {
             |id: &str| format!("coalesce((SELECT r.id FROM {redirects} r WHERE r.old_id = {id}), {id})");
         let Some(source) = &self.lookup.source else { return cast.map(|id| live(&id)).collect() };
         let linked = format!(
-            "(SELECT l.id FROM {links} l WHERE l.source = {} AND l.key = {})",
+            "SELECT l.id FROM {links} l WHERE l.source = {} AND l.key = {}",
             literal(source),
             source_key(given)
         );
-        vec![held.map_or(linked.clone(), |id| format!("coalesce({linked}, {})", live(id)))]
+        let Some(id) = held else { return vec![format!("({linked})")] };
+        // Only a split leaves a parting behind. A key that now names a stranger inherits nothing.
+        let (partings, own) = (quoted(&format!("onefold_{entity}_partings")), live(id));
+        let has_parted = format!(
+            "EXISTS (SELECT 1 FROM {partings} p LEFT JOIN {partings} q ON q.id = p.other\n    \
+             WHERE p.id IN ({id}, {own}) AND l.id IN ({}, {}))",
+            live("p.other"),
+            live("q.other")
+        );
+        vec![format!("coalesce(({linked}\n  AND ({id} IS NULL OR {has_parted})), {own})")]
     }
 
     /// The version at the fact's time, or else the latest. The first also covers all time before it.
