@@ -1,6 +1,7 @@
 """The agent alone, until RabbitMQ has confirmed its messages, against Debezium."""
 
 import time
+from dataclasses import dataclass
 
 from pika.exceptions import ChannelClosedByBroker
 
@@ -14,12 +15,19 @@ HEARTBEAT_BYTES = 1000
 POLL_SECONDS = 0.025
 
 
-def agent_alone(product: Onefold, source: str, rows: int) -> tuple[float, float]:
-    """The seconds from the first rows in the queue to the last, as for Debezium, and its peak megabytes."""
+@dataclass
+class Sending:
+    #: From the first rows in the queue to the last, as Debezium is timed.
+    seconds: float
+    seconds_from_start: float
+    megabytes: float
+
+
+def agent_alone(product: Onefold, source: str, rows: int) -> Sending:
     channel = broker_channel()
     depths: list[tuple[int, float]] = []
     channel.queue_delete(CHANGES)
-    agent = product.start("agent", source)
+    start, agent = time.perf_counter(), product.start("agent", source)
 
     def note_depth() -> int:
         nonlocal channel
@@ -46,7 +54,7 @@ def agent_alone(product: Onefold, source: str, rows: int) -> tuple[float, float]
     channel.connection.close()
     places = [place for place, size in enumerate(sizes) if size > HEARTBEAT_BYTES]
     first, last = (min(at for depth, at in depths if depth > place) for place in (places[0], places[-1]))
-    return max(last - first, POLL_SECONDS), megabytes
+    return Sending(max(last - first, POLL_SECONDS), last - start, megabytes)
 
 
 def run(run: Run) -> None:
@@ -54,21 +62,21 @@ def run(run: Run) -> None:
     with on_servers(run.people) as loop:
         for name, server in SERVERS.items():
             rows = len(run.people.keys(name))
-            seconds, megabytes = agent_alone(loop.product, name, rows)
+            sending = agent_alone(loop.product, name, rows)
             ratio(
                 f"First sweep of {server}",
-                rows / seconds,
+                rows / sending.seconds,
                 rows / peers.snapshot[name] if peers else None,
                 "rows/s",
                 3,
             )
-            figure("The agent's peak memory", megabytes, "MB", 100)
+            figure("The agent's peak memory", sending.megabytes, "MB", 100)
         loop.load()
         loop.product.stop()
         loop.store.run("VACUUM ANALYZE")
         for name, server in SERVERS.items():
             keys = run.people.keys(name)
             backlog(loop.sources[name], keys, "visits = visits + 1")
-            seconds, _ = agent_alone(loop.product, name, len(keys))
+            seconds = agent_alone(loop.product, name, len(keys)).seconds
             peer = len(keys) / peers.stream[name] if peers else None
             ratio(f"A backlog in {server}'s log", len(keys) / seconds, peer, "changes/s", 2)

@@ -106,7 +106,8 @@ def run(run: Run) -> None:
         figure("`verify`, which finds no difference", timed(lambda: loop.product.command("verify")), "s")
 
 
-def idle(product: Onefold, name: str, seconds: float = 5) -> None:
+def idle(product: Onefold, name: str, seconds: float = 10) -> None:
+    time.sleep(3)
     before = sum(service.cpu_seconds() for service in product.services)
     time.sleep(seconds)
     spent = sum(service.cpu_seconds() for service in product.services) - before

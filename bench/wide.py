@@ -19,9 +19,7 @@ def command(product: Onefold, line: str, name: str | None = None) -> None:
 
 def commands(loop: Loop) -> None:
     product = loop.product
-    (a, key), (b, _) = loop.bank.run(
-        "SELECT golden_id, min(id) FROM customer WHERE id < 99 GROUP BY 1 LIMIT 2"
-    )
+    a, b = 1, 2
     for line in ("status", "wait", "doctor", "failed list", "review", "audit", "token create --role reader"):
         command(product, line)
     command(product, "clean --region US phone 2125550142", "clean")
@@ -35,7 +33,11 @@ def commands(loop: Loop) -> None:
     command(product, f"explain client {a}", "explain")
     command(product, f"set client {a} phone=2125550142", "set")
     command(product, f"merge client {a} {b}", "merge")
-    command(product, f"split client {min(a, b)} bank:{key}", "split")
+    party, key = loop.store.run(
+        "SELECT id, min(source || ':' || key) FROM client_links WHERE id BETWEEN 100 AND 300 "
+        "GROUP BY id HAVING count(*) > 1 LIMIT 1"
+    )[0]
+    command(product, f"split client {party} {key}", "split")
     command(product, f"erase client {min(a, b)}", "erase")
     figure("`resync`, then `wait`", timed(partial(product.command, "resync"), product.wait), "s")
     command(product, "train --dry-run")
@@ -77,13 +79,17 @@ def files(people: People) -> None:
     alone("SQLite", table_source(source, "sweep"), len(people.keys("bank")))
     source.drop()
     for name, settings in deliveries(people):
-        alone(name, settings + ("" if name == "A command" else "\nsettle = '0s'"), people.rows)
+        alone(name, settings + ("" if name == "A command" else "\nsettle = '1ms'"), people.rows)
 
 
 def alone(name: str, settings: str, rows: int) -> None:
     with onefold(Postgres("bench_store"), {"bank": settings}) as product:
-        seconds, megabytes = agent_alone(product, "bank", rows)
-        figure(f"{name}: the agent alone, in {megabytes:.0f} MB", rows / seconds, "rows/s")
+        sending = agent_alone(product, "bank", rows)
+        figure(
+            f"{name}: an agent reads and sends it, in {sending.megabytes:.0f} MB",
+            sending.seconds_from_start,
+            "s",
+        )
 
 
 def embedded(people: People) -> None:

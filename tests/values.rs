@@ -159,6 +159,22 @@ fn a_nul_character_holds_up_no_other_row(mut world: World) {
     assert_eq!(world.golden(world.bank.id(50), "name_family").unwrap(), "Vinařová");
 }
 
+run_on!([embedded]: sqlite_text_is_read_whatever_it_holds);
+
+fn sqlite_text_is_read_whatever_it_holds(mut world: World) {
+    world.carry("note", "TEXT");
+    world.bank.db.run(
+        r#"INSERT INTO client (id, note) VALUES (1, '{"a": [1]}'), (2, 'a"b\c'), (3, CAST(X'41FC22' AS TEXT)),
+           (4, 'x' || char(0, 9) || 'y'), (5, X'C5BE')"#,
+    );
+    world.load();
+    let sql = format!("SELECT hex(fields ->> '$[#-1]') FROM onefold_{}_records ORDER BY key", world.entity);
+    assert_eq!(
+        world.store.column(&sql),
+        ["7B2261223A205B315D7D", "6122625C63", "41EFBFBD22", "78000979", "C5BE"]
+    );
+}
+
 run_on!([servers]: numbers_and_dates_reach_their_typed_columns_exactly);
 
 fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {

@@ -57,6 +57,10 @@ impl Feed {
         self.sequence
     }
 
+    pub fn silence(&self) -> Duration {
+        self.sent_at.elapsed()
+    }
+
     pub fn waiting_since(&self) -> Option<Micros> {
         self.uncommitted.front().map(|&(_, since)| since)
     }

@@ -22,6 +22,9 @@ use crate::sweep::{Finding, Sweep};
 /// How often the store is asked for requests, and for what it has committed.
 pub const CHECK_EVERY: Duration = Duration::from_millis(200);
 
+const IDLE_AFTER: Duration = Duration::from_secs(3);
+const IDLE_CHECK_EVERY: Duration = Duration::from_millis(500);
+
 /// With every batch committed, only the end of the epoch could be news.
 const IDLE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -96,7 +99,8 @@ impl<'a> Follower<'a> {
                 finding = next_finding(&mut self.sweep) => self.take_finding(finding?).await?,
                 () = sleep_until(next_check) => {
                     self.check_store().await?;
-                    next_check = Instant::now() + paced(CHECK_EVERY);
+                    let is_idle = self.feed.silence() > IDLE_AFTER && !self.schedule.has_requests();
+                    next_check = Instant::now() + paced(if is_idle { IDLE_CHECK_EVERY } else { CHECK_EVERY });
                 }
             }
             let detected = self.detector.take().await?;

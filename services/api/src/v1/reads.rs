@@ -144,7 +144,7 @@ pub async fn history(
 ) -> Answer<Json<Page<Version>>> {
     let rows =
         stored!(desk.app, versions(&desk.entity, id, paging.after().unwrap_or(i64::MAX), paging.limit.0 + 1));
-    if rows.is_empty() && paging.after.is_none() {
+    if rows.is_empty() && stored!(desk.app, versions(&desk.entity, id, i64::MAX, 1)).is_empty() {
         return Err(desk.unknown(id));
     }
     let versions = rows.into_iter().map(|row| Version {

@@ -31,8 +31,8 @@ pub struct Reader {
     /// The side table, once it exists.
     links: Option<Links>,
     zone: TimeZone,
-    /// The statement around its condition.
-    select: (String, String),
+    /// The statement around its condition, and its number of columns.
+    select: (String, String, usize),
     page_rows: usize,
 }
 
@@ -191,7 +191,8 @@ impl Reader {
     }
 
     async fn select(&mut self, condition: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Rows>> {
-        let grid = self.server.run(&[&self.select.0, condition, &self.select.1].concat()).await?;
+        let grid =
+            self.server.page(&[&self.select.0, condition, &self.select.1].concat(), self.select.2).await?;
         if let Some(row_bytes) = grid.bytes().checked_div(grid.len()) {
             self.page_rows = (PAGE_BYTES / row_bytes).clamp(8, PAGE_ROWS).min(self.page_rows * 8);
         }
@@ -258,7 +259,7 @@ impl Reader {
 }
 
 /// Selects the key, the back-reference, the audit column, and then each field's inputs.
-fn select(plan: &Plan) -> (String, String) {
+fn select(plan: &Plan) -> (String, String, usize) {
     let (dialect, mut selected) = (plan.dialect, plan.key_texts(0));
     selected
         .extend(plan.backref.iter().map(|column| dialect.value_text(&plan.name(0, column), Some(column))));
@@ -270,7 +271,11 @@ fn select(plan: &Plan) -> (String, String) {
         tail +=
             &format!(" ORDER BY {}, {}", plan.names(0, &plan.main().key).join(", "), preference.join(", "));
     }
-    (format!("SELECT {} FROM {} WHERE ", selected.join(", "), plan.from()), tail + dialect.uncached())
+    (
+        format!("SELECT {} FROM {} WHERE ", selected.join(", "), plan.from()),
+        tail + dialect.uncached(),
+        selected.len(),
+    )
 }
 
 /// The key in a row's first columns, or `None` if part of it is NULL.

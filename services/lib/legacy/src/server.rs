@@ -42,6 +42,11 @@ pub trait Server: Send {
     /// Runs one or more statements, and gives their rows as text.
     async fn run(&mut self, sql: &str) -> Result<Grid>;
 
+    /// The same, for one query that gives many rows of this many columns.
+    async fn page(&mut self, query: &str, _width: usize) -> Result<Grid> {
+        self.run(query).await
+    }
+
     /// `None` if there is no such table.
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>>;
 

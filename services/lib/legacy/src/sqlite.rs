@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use jiff::Zoned;
 use jiff::tz::TimeZone;
-use onefold_model::{Grid, Result};
+use onefold_model::{Fault, FaultKind, Grid, Result};
 use onefold_sql::{Db, quoted};
 use sqlx::sqlite::SqliteConnectOptions;
 use tokio::time::Instant;
@@ -34,6 +35,10 @@ impl Sqlite {
     }
 }
 
+/// Borrows from the JSON unless it has escapes.
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
+
 pub fn text_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -56,6 +61,26 @@ impl Server for Sqlite {
 
     async fn run(&mut self, sql: &str) -> Result<Grid> {
         self.db.run(sql).await
+    }
+
+    /// As one JSON text, since the driver takes several times longer to hand over a row than SQLite to find it.
+    async fn page(&mut self, query: &str, width: usize) -> Result<Grid> {
+        let names = (0..width).map(|column| format!("c{column}")).collect_vec();
+        let sql = format!(
+            "WITH onefold_page ({}) AS ({query}\n) SELECT json_group_array(json_array({} || '')) FROM onefold_page",
+            names.join(", "),
+            names.join(" || '', ")
+        );
+        let packed = match self.run(&sql).await {
+            // No text may pass a gigabyte.
+            Err(fault) if fault.kind == FaultKind::Refused => return self.run(query).await,
+            outcome => outcome?,
+        };
+        let rows: Vec<Vec<Option<Text>>> = serde_json::from_str(packed.text(0, 0))
+            .map_err(|_| Fault::outage("a page of rows is garbled"))?;
+        let mut grid = Grid::new(width);
+        rows.iter().flatten().for_each(|cell| grid.push(cell.as_ref().map(|text| &*text.0)));
+        Ok(grid)
     }
 
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {
