@@ -1,6 +1,7 @@
 """Runs the suites that the command line names."""
 
 import argparse
+import signal
 import tempfile
 from pathlib import Path
 
@@ -24,6 +25,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--no-peers", action="store_true", help="leave out Splink and Debezium")
     args = parser.parse_args()
+    # So that the services are stopped on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name in set(args.suites) - set(SUITES):
         parser.error(f"there is no suite '{name}'; choose from {', '.join(SUITES)}")
 

@@ -19,12 +19,13 @@ class Writes:
     sent: dict[int, float] = field(default_factory=dict)
     answered: dict[int, float] = field(default_factory=dict)
     shown: dict[int, float] = field(default_factory=dict)
+    #: Otherwise they come at random moments, which cannot lock onto a poll's phase.
+    are_even: bool = False
 
     def make(self, database: Database, keys: Sequence[int], statement: Callable[[int], str]) -> "Writes":
-        """At random moments, so that they cannot lock onto a poll's phase."""
         due, chance = time.perf_counter(), random.Random(1)
         for key in keys:
-            due += chance.expovariate(PER_SECOND)
+            due += 1 / PER_SECOND if self.are_even else chance.expovariate(PER_SECOND)
             time.sleep(max(0, due - time.perf_counter()))
             self.sent[key] = time.perf_counter()
             database.run(statement(key))
@@ -60,12 +61,12 @@ def to_golden(store: Postgres, database: Database, keys: Sequence[int], domain: 
         "CREATE TRIGGER tell AFTER INSERT OR UPDATE ON onefold_client_golden FOR EACH ROW "
         f"WHEN (NEW.email_t LIKE '%@{domain}.example') EXECUTE FUNCTION tell(); LISTEN golden"
     )
-    writes = Writes()
+    writes, wanted = Writes(), set(keys)
 
     def listen() -> None:
         for note in store.connection.notifies():
             writes.show(int(note.payload.removeprefix("client.").split("@")[0]))
-            if len(writes.shown) == len(keys):
+            if writes.shown.keys() >= wanted:
                 return
 
     listener = threading.Thread(target=listen, daemon=True)

@@ -73,7 +73,7 @@ def run(run: Run) -> None:
             figure("The agent's peak memory", sending.megabytes, "MB", 100)
         loop.load()
         loop.product.stop()
-        loop.store.run("VACUUM ANALYZE")
+        loop.vacuum()
         for name, server in SERVERS.items():
             keys = run.people.keys(name)
             backlog(loop.sources[name], keys, "visits = visits + 1")

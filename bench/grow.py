@@ -9,6 +9,7 @@ def measure(people: People) -> tuple[float, float, float]:
     with on_servers(people) as loop:
         seconds, transformer = loop.load()
         check(loop.store.value("SELECT count(*) FROM client_links") == people.rows, "rows have no link")
+        loop.vacuum()
         return seconds, transformer.megabytes(), percentile(loop.to_golden("bank"), 0.5)
 
 

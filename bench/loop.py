@@ -42,16 +42,22 @@ class Loop:
         self.product.wait()
         return seconds, transformer
 
+    def vacuum(self) -> None:
+        """The server would otherwise do this in the middle of the next measurements."""
+        for database in (self.store, self.lender):
+            database.run("VACUUM ANALYZE")
+        self.store.run("CHECKPOINT")
+
     def f1(self) -> float:
         return self.people.f1(
             self.store.copy_out("SELECT key, id FROM client_links", self.product.folder / "links.csv")
         )
 
     def lone_keys(self, name: str, count: int, seed: int) -> list[int]:
-        """Of different parties, so that each edit is sure to win."""
-        keys = ", ".join(map(str, sample(self.people.keys(name), count, seed)))
-        rows = self.sources[name].run(f"SELECT min(id) FROM customer WHERE id IN ({keys}) GROUP BY golden_id")
-        return [key for (key,) in rows]
+        """Of different parties, and none erased, so that each edit is sure to win."""
+        keys = ",".join(map(str, sample(self.people.keys(name), count, seed)))
+        rows = self.store.run(f"SELECT min(key) FROM client_links WHERE key = ANY('{{{keys}}}') GROUP BY id")
+        return [int(key) for (key,) in rows]
 
     def to_golden(self, name: str, count: int = 600, seed: int = 1) -> list[float]:
         writes = to_golden(self.store, self.sources[name], self.lone_keys(name, count, seed), f"edit{seed}")
@@ -78,9 +84,7 @@ def run(run: Run) -> None:
         ratio("First load, against the assembled stack", seconds, peers.first_load if peers else None, "s", 2)
         check(loop.f1() > 0.9, "the clusters are far from the truth")
         figure("The transformer's peak memory in it", transformer.megabytes(), "MB")
-        # Autovacuum would otherwise do this in the middle of the next measurements.
-        for database in (loop.store, loop.lender):
-            database.run("VACUUM ANALYZE")
+        loop.vacuum()
         idle(loop.product, "The idle services' share of a core")
         figure("The transformer's memory after it", transformer.megabytes("VmRSS"), "MB", 600)
         for name, server in SERVERS.items():
@@ -99,7 +103,8 @@ def run(run: Run) -> None:
             times = writes.milliseconds(writes.shown)
             figure(f"{server} to back-reference, p50", percentile(times, 0.5), "ms", 20)
             figure("The same, p99", percentile(times, 0.99), "ms", 100)
-        legacy_writes(loop)
+        legacy_writes(loop, are_even=True)
+        legacy_writes(loop, are_even=False)
         edits(loop)
         restart(loop, transformer)
         api.run(loop.product, run.people, splink.result(run.people).one_record_ms if run.with_peers else None)
@@ -114,7 +119,7 @@ def idle(product: Onefold, name: str, seconds: float = 10) -> None:
     figure(name, 100 * spent / seconds, "%", 1)
 
 
-def legacy_writes(loop: Loop) -> None:
+def legacy_writes(loop: Loop, are_even: bool) -> None:
     """In turns with and without the agent, since a machine's speed drifts."""
     times: dict[tuple[str, bool], list[float]] = {}
     for turn in range(4):
@@ -122,8 +127,8 @@ def legacy_writes(loop: Loop) -> None:
         if not is_followed:
             loop.product.stop("agent")
         for name, database in loop.sources.items():
-            writes = Writes().make(
-                database, sample(loop.people.keys(name), 200, 10 + turn), new_email(f"own{turn}")
+            writes = Writes(are_even=are_even).make(
+                database, sample(loop.people.keys(name), 200, 10 + turn), new_email(f"own{turn}{are_even:d}")
             )
             times.setdefault((name, is_followed), []).extend(writes.milliseconds(writes.answered))
         if not is_followed:
@@ -131,7 +136,13 @@ def legacy_writes(loop: Loop) -> None:
         loop.product.wait()
     for name, server in SERVERS.items():
         followed, alone = (percentile(times[name, is_followed], 0.5) for is_followed in (True, False))
-        growth(f"An application's write to {server}, p50, against no agent", followed, alone, "ms", 1.1)
+        growth(
+            f"{'Even' if are_even else 'Random'} writes to {server}, p50, against no agent",
+            followed,
+            alone,
+            "ms",
+            1.1,
+        )
 
 
 def restart(loop: Loop, transformer: Service) -> None:

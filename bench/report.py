@@ -47,7 +47,7 @@ def ratio(work: str, own: float, other: float | None, unit: str, least: float | 
     if other is None:
         return figure(work, own, unit)
     times = own / other if unit.endswith("/s") else other / own
-    target = "" if least is None else f"at least {least:.2g}: {'met' if times >= least else 'MISSED'}"
+    target = "" if least is None else f"at least {least:g}: {'met' if times >= least else 'MISSED'}"
     print(f"| {work} | {_amount(own, unit)} | {_amount(other, unit)} | {times:.3g} | {target} |", flush=True)
 
 

@@ -12,7 +12,7 @@ run_on!([mariadb_audit, postgres_log]:
     a_value_that_does_not_fit_is_parked_whole,
 );
 run_on!([servers, embedded]: a_missing_party_is_created_once);
-run_on!([embedded]: an_address_is_written_whole, what_cannot_be_written_safely_is_refused);
+run_on!([embedded]: a_stewards_value_is_written_until_it_is_undone, an_address_is_written_whole, what_cannot_be_written_safely_is_refused);
 
 fn cell(source: &Source, key: u32, column: &str) -> Option<String> {
     source.db.value(&format!("SELECT {column} FROM client WHERE id = {key}"))
@@ -176,6 +176,24 @@ fn a_missing_party_is_created_once(mut world: World) {
     world.load();
     assert_eq!([key_of(&world.lender, olga_id), key_of(&world.lender, tereza_id)], [None, None]);
     assert_eq!(key_of(&world.bank, tereza_id), Some(copy_in_bank));
+}
+
+fn a_stewards_value_is_written_until_it_is_undone(mut world: World) {
+    for source in [&mut world.bank, &mut world.lender] {
+        source.settings += "write = { email = 'email' }\n";
+    }
+    world.bank.insert(1, &olga());
+    world.lender.insert(1, &olga().without(&["email"]));
+    world.load();
+    let (id, own) = (world.bank.id(1).to_string(), olga().get("email").to_owned());
+    let after = |command: &[&str]| {
+        world.onefold(&[&command[..1], &[&world.entity], &command[1..]].concat()).succeeds();
+        world.wait();
+        [&world.bank, &world.lender].map(|source| cell(source, 1, "email").unwrap_or_default())
+    };
+    assert_eq!(after(&["set", &id, "email=olga@vinar.example"]), ["olga@vinar.example"; 2]);
+    assert_eq!(after(&["undo", "1"]), [&own[..]; 2]);
+    assert_eq!(after(&["split", &id, "lender:1"]), [&own[..], ""]);
 }
 
 fn an_address_is_written_whole(mut world: World) {

@@ -191,6 +191,10 @@ fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {
             .run(&format!("INSERT INTO client (id, amount, signed) VALUES ({key}, '{number}', '{day}')"));
     }
     world.load();
+    let keyed = "pg_constraint WHERE contype = 'p' AND conrelid::regclass::text ~ '_(records|links|golden)$'";
+    world.kill();
+    world.load();
+    assert_eq!(world.store.count(keyed), 3);
     let column = |name| world.store.column(&format!("SELECT {name} FROM {} ORDER BY signed", world.entity));
     assert_eq!([column("amount"), column("signed")], [numbers, days]);
     assert_eq!(
