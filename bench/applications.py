@@ -48,9 +48,12 @@ def sample(keys: range, count: int, seed: int) -> list[int]:
 
 
 def new_email(domain: str) -> Callable[[int], str]:
-    return lambda key: (
-        f"UPDATE customer SET email = 'client.{key}@{domain}.example', updated_at = now() WHERE id = {key}"
-    )
+    def statement(key: int) -> str:
+        # Addresses that differed by a digit would be evidence for a match.
+        email = f"{random.Random(key).randbytes(6).hex()}.{key}@{domain}.example"
+        return f"UPDATE customer SET email = '{email}', updated_at = now() WHERE id = {key}"
+
+    return statement
 
 
 def to_golden(store: Postgres, database: Database, keys: Sequence[int], domain: str) -> Writes:
@@ -65,7 +68,7 @@ def to_golden(store: Postgres, database: Database, keys: Sequence[int], domain: 
 
     def listen() -> None:
         for note in store.connection.notifies():
-            writes.show(int(note.payload.removeprefix("client.").split("@")[0]))
+            writes.show(int(note.payload.split("@")[0].split(".")[1]))
             if writes.shown.keys() >= wanted:
                 return
 
