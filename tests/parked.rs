@@ -112,8 +112,10 @@ fn a_row_that_the_broker_gives_up_on_is_parked() {
         json!([row(1, 1, "bolt"), row(2, 1, "nut")]),
         lapin::BasicProperties::default().with_expiration("0".into()),
     );
+    site.world.until("the queue has no reader", || site.world.broker().readers_of_changes() == 0);
+    // A message expires only at the head of its queue, and the run may have left one unacknowledged.
+    push(&site, "[]");
     assert!(site.world.broker().publish_change_with(rows.to_string().as_bytes(), at_once));
-    site.world.until("it has expired", || site.world.broker().waiting_changes() == 0);
 
     site.start();
     site.world.until("its rows are parked", || {
