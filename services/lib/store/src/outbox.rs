@@ -8,7 +8,7 @@ use onefold_sql::{Param, Row};
 use crate::Session;
 
 /// Enough to keep a reader busy, and little enough to hold in memory.
-const PAGE: usize = 16;
+const PAGE: usize = 4;
 
 #[derive(Debug, Clone)]
 pub struct Envelope {

@@ -2,6 +2,7 @@
 
 use std::ops::{Index, Range};
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::parallel::{grain, warm};
@@ -9,29 +10,49 @@ use crate::parallel::{grain, warm};
 /// Growing by pages never copies, so it needs no second copy's memory. A longer entry has its own page.
 const PAGE: usize = 1 << OFFSET_BITS;
 const OFFSET_BITS: u32 = 18;
-const LENGTH_BITS: u32 = 27;
+const LENGTH_BITS: u32 = 11;
+const SPAN_BITS: u32 = 48;
+
+/// Stands in a span for any length from this one up.
+const LONG: usize = (1 << LENGTH_BITS) - 1;
 
 /// An entry's page, offset and length, from the high bits down. Zero for an entry that is not set.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Span(u64);
+/// A record has about ten of these, so each byte counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Span([u8; 6]);
 
 impl Span {
     fn new(page: usize, offset: usize, len: usize) -> Self {
-        assert!(len >> LENGTH_BITS == 0, "a value holds at most 128 MiB");
-        assert!(page >> (64 - OFFSET_BITS - LENGTH_BITS) == 0, "a field holds at most 128 GiB");
-        Self(((page as u64) << OFFSET_BITS | offset as u64) << LENGTH_BITS | len as u64)
+        assert!(page >> (SPAN_BITS - OFFSET_BITS - LENGTH_BITS) == 0, "a field holds at most 128 GiB");
+        let bits = ((page as u64) << OFFSET_BITS | offset as u64) << LENGTH_BITS | len.min(LONG) as u64;
+        let [a, b, c, d, e, f, ..] = bits.to_le_bytes();
+        Self([a, b, c, d, e, f])
+    }
+
+    #[inline]
+    fn bits(self) -> u64 {
+        let [a, b, c, d, e, f] = self.0;
+        u64::from(u32::from_le_bytes([a, b, c, d])) | u64::from(u16::from_le_bytes([e, f])) << 32
     }
 
     #[inline]
     fn page(self) -> usize {
-        (self.0 >> (OFFSET_BITS + LENGTH_BITS)) as usize
+        (self.bits() >> (OFFSET_BITS + LENGTH_BITS)) as usize
     }
 
     #[inline]
-    fn range(self) -> Range<usize> {
-        let offset = (self.0 >> LENGTH_BITS) as usize % PAGE;
-        offset..offset + (self.0 % (1 << LENGTH_BITS)) as usize
+    fn range(self, id: u32, long: &Lengths) -> Range<usize> {
+        let (offset, len) = ((self.bits() >> LENGTH_BITS) as usize % PAGE, self.bits() as usize & LONG);
+        offset..offset + if len < LONG { len } else { long_length(id, long) }
     }
+}
+
+/// Of the entries that are too long for their spans.
+type Lengths = HashMap<u32, usize>;
+
+#[cold]
+fn long_length(id: u32, long: &Lengths) -> usize {
+    long[&id]
 }
 
 /// Pages of text give `&str` without a check of its encoding at each read.
@@ -73,6 +94,7 @@ impl Page for String {
 pub(crate) struct Pages<P> {
     pages: Vec<P>,
     spans: Vec<Span>,
+    long: Lengths,
     live: usize,
     dead: usize,
 }
@@ -102,7 +124,7 @@ impl Slab {
             let spans = order[order.partition_point(|(span, _)| span.page() < number)..].iter();
             spans
                 .take_while(|(span, _)| span.page() == number)
-                .for_each(|(span, _)| change(&mut page[span.range()]));
+                .for_each(|&(span, id)| change(&mut page[span.range(id, &self.long)]));
         });
     }
 }
@@ -112,14 +134,14 @@ impl<P: Page> Pages<P> {
     #[inline]
     pub fn get(&self, id: u32) -> &P::Output {
         let span = self.spans.get(id as usize).copied().unwrap_or_default();
-        self.pages.get(span.page()).map_or(P::NOTHING, |page| &page[span.range()])
+        self.pages.get(span.page()).map_or(P::NOTHING, |page| &page[span.range(id, &self.long)])
     }
 
     /// The same, and it reads nothing of the entry.
     #[inline]
     pub fn bytes(&self, id: u32) -> &[u8] {
         let span = self.spans.get(id as usize).copied().unwrap_or_default();
-        self.pages.get(span.page()).map_or(&[], |page| &page.as_ref()[span.range()])
+        self.pages.get(span.page()).map_or(&[], |page| &page.as_ref()[span.range(id, &self.long)])
     }
 
     /// Starts to bring an entry into the cache.
@@ -140,6 +162,9 @@ impl<P: Page> Pages<P> {
             }
             self.spans[id as usize] = self.append(len, pieces);
             self.live += len;
+            if len >= LONG {
+                self.long.insert(id, len);
+            }
         }
     }
 
@@ -157,7 +182,10 @@ impl<P: Page> Pages<P> {
     #[inline]
     pub fn clear(&mut self, id: u32) {
         let Some(span) = self.spans.get_mut(id as usize) else { return };
-        let len = std::mem::take(span).range().len();
+        let len = std::mem::take(span).range(id, &self.long).len();
+        if len >= LONG {
+            self.long.remove(&id);
+        }
         self.live -= len;
         self.dead += len;
         if self.dead > self.live / 4 + self.spans.len() + 4096 {
@@ -168,7 +196,7 @@ impl<P: Page> Pages<P> {
     fn by_position(&self) -> Vec<(Span, u32)> {
         let mut set = Vec::with_capacity(self.spans.len());
         set.extend(self.spans.iter().copied().zip(0..).filter(|&(span, _)| span != Span::default()));
-        set.sort_unstable();
+        set.sort_unstable_by_key(|(span, _)| span.bits());
         set
     }
 
@@ -179,7 +207,8 @@ impl<P: Page> Pages<P> {
         for entries in order.chunk_by(|a, b| a.0.page() == b.0.page()) {
             let page = std::mem::take(&mut old[entries[0].0.page()]);
             for &(span, id) in entries {
-                self.spans[id as usize] = self.append(span.range().len(), &[&page[span.range()]]);
+                let range = span.range(id, &self.long);
+                self.spans[id as usize] = self.append(range.len(), &[&page[range]]);
             }
         }
         self.dead = 0;
@@ -197,6 +226,10 @@ mod tests {
         for round in 0..20 {
             (0..50).for_each(|id| slab.set(id, &[&entry(id, round)]));
         }
+        (LONG - 1..=LONG + 1).for_each(|len| {
+            slab.set(50, &[&vec![1; len]]);
+            assert_eq!(slab.get(50).len(), len);
+        });
         slab.rewrite(|bytes| bytes.fill(7));
         assert!((0..50).all(|id| slab.get(id) == vec![7; entry(id, 19).len()]));
         assert!(slab.pages.concat().len() < 50 * PAGE);
