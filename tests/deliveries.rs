@@ -207,6 +207,11 @@ fn a_reports_total_is_no_record_and_its_points_part_thousands() {
         ["P1|15000|1.598", "P2|1250.5|2.5"]
     );
     assert!(site.take_parked().concat().contains("line 4: seems to be a total"));
+
+    let row = |(no, kg)| format!(r#"{{"no": "{no}", "code": "Q{no}", "kg": {kg}, "litres": 1}}"#) + "\n";
+    site.write("erp-2.jsonl", [("1", "\"15.000\""), ("TOTAL", "\"0,5\""), ("3", "15.125")].map(row).concat());
+    site.run_once();
+    assert_eq!(site.select("SELECT kg FROM ENTITY ORDER BY kg"), ["0.5", "15.125", "15000"]);
 }
 
 #[test]

@@ -79,7 +79,15 @@ fn nothing_is_left_and_nothing_brings_it_back(mut world: World) {
     world.bank.delete(1);
     world.lender.delete("twin");
     world.wait();
-    assert_eq!(world.store.count("onefold_suppressed"), 1);
+    assert_eq!(world.store.count("onefold_suppressed WHERE NOT is_gone"), 1);
+    // As when a table is emptied and loaded again.
+    world.bank.insert(1, &olga().with("phone", &phone(8)));
+    world.lender.insert("twin", &olga());
+    world.wait();
+    assert_eq!((traces(&world, &all), verify(&world)), (vec![], vec![]));
+    world.bank.delete(1);
+    world.lender.delete("twin");
+    world.wait();
     world.bank.insert(1, &cecilie());
     world.lender.insert("twin", &tereza());
     assert!(
@@ -189,13 +197,13 @@ fn no_push_or_replay_brings_it_back() {
     push(&site, secret(3));
     site.wait();
     assert_eq!(
-        (traces(&site.world, &texts), site.world.store.count("onefold_suppressed")),
+        (traces(&site.world, &texts), site.world.store.count("onefold_suppressed WHERE NOT is_gone")),
         (vec!["SECRET77"], 0)
     );
 }
 
 #[test]
-fn no_delivery_brings_it_back_until_one_has_lacked_it() {
+fn no_delivery_brings_it_back_and_its_key_can_be_used_again() {
     let source = "[sources.erp]\nentity = 'ENTITY'\nfile = 'erp.csv'\nkey = 'no'\nsettle = '1ms'
                   fields = { code = 'code', label = 'label' }";
     let site = Site::new(embedded(), &format!("{PARTS}{source}"));
@@ -213,6 +221,8 @@ fn no_delivery_brings_it_back_until_one_has_lacked_it() {
     }
     assert_eq!(differences(&site.onefold(&["verify", "--json"])), [""; 0]);
     assert_eq!(traces(&site.world, &["secret"]), [""; 0]);
+    deliver("\n");
+    assert_eq!(deliver("\n2,P2,secret\n"), ["1|nut"]);
     deliver("\n");
     assert_eq!(deliver("\n2,P9,bolt\n"), ["1|nut", "2|bolt"]);
 }

@@ -44,6 +44,10 @@ fn a_poll_finds_a_transaction_that_commits_late(mut world: World) {
 
 /// SQLite and Babelfish show no open transactions, and SQLite has one writer at a time.
 fn a_late_commit_that_no_poll_could_foresee_still_arrives(mut world: World) {
+    if world.bank.db.dialect == Dialect::SqlServer {
+        // By default sweeps are spaced by their cost, and Babelfish takes seconds to connect.
+        world.bank.settings += "sweep_every = '5s'\n";
+    }
     world.load();
     let slow = Db::new(&world.bank.db.url);
     slow.run(&format!("BEGIN; {}", world.bank.insert_sql([(1, &olga())])));

@@ -67,16 +67,15 @@ fn a_restored_store_gives_out_no_id_that_a_row_holds(mut world: World) {
     world.lender.insert(2, &ivo());
     world.load();
     let ids = (1..=12).map(|key| world.bank.id(key)).chain([world.lender.id(2)]);
-    assert!(ids.into_iter().all(|id| (held + 1..held + 20).contains(&id)));
+    assert!(ids.into_iter().all(|id| (held + 100_001..held + 100_020).contains(&id)));
     assert_eq!((world.lender.id(1), verify(&world)), (1, vec![]));
 
-    let held = highest(&world).max(world.lender.id(2));
     restore(&mut world);
     world.lender.delete(2);
     world.lender.insert(3, &tereza());
     proxy.cut();
     world.start();
-    assert!(world.await_id(&world.lender, 3) > held, "the source that holds the ids is away");
+    assert!(world.await_id(&world.lender, 3) > 100_000, "the source that holds the ids is away");
     proxy.restore();
     world.settle();
 }
@@ -86,4 +85,32 @@ fn a_new_store_gives_out_no_id_that_a_row_holds(world: World) {
     world.bank.db.run("UPDATE client SET golden_id = 3 - id");
     world.onefold(&["run", "--once"]).succeeds();
     assert_eq!(world.bank.id(1) + world.bank.id(2), 3 + 4);
+}
+
+run_on!([embedded]: an_edit_is_dated_by_when_it_was_made);
+
+fn an_edit_is_dated_by_when_it_was_made(world: World) {
+    let swept = world.config().replace("'audit'", "'sweep'").replace("audit_column", "# audit_column");
+    let run = |config: &str| world.onefold_with(config, &["run", "--once"]).succeeds();
+    let unwritten = swept.replace("backref", "# backref");
+    world.bank.insert(1, &olga());
+    world.lender.insert_all(1, &[olga(), bohumil()]);
+    run(&unwritten);
+    world.bank.set(1, "phone", &phone(1));
+    run(&unwritten);
+
+    world.lender.set(1, "phone", &phone(2));
+    run(&swept);
+    let id = world.bank.id(1);
+    assert_eq!(world.golden(id, "phone").unwrap(), phone(2), "an edit while the config changed");
+
+    world.bank.set(1, "phone", &phone(3));
+    run(&swept);
+    world.lender.delete(1);
+    run(&swept);
+    world.lender.insert(9, &olga().with("phone", &phone(2)));
+    run(&swept);
+    world.lender.set(9, "email", "olga@posta.cz");
+    run(&swept);
+    assert_eq!(world.golden(id, "phone").unwrap(), phone(3), "a row that was loaded again");
 }

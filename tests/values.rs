@@ -202,3 +202,21 @@ fn numbers_and_dates_reach_their_typed_columns_exactly(mut world: World) {
         numbers.len()
     );
 }
+
+run_on!([embedded]: the_api_gives_every_digit_of_a_number);
+
+fn the_api_gives_every_digit_of_a_number(mut world: World) {
+    let numbers = ["0.00001", "-123456789012345678901234.56789"];
+    world.carry("amount", "TEXT");
+    world.fields.last_mut().unwrap().1 = "'number'".into();
+    world
+        .bank
+        .db
+        .run(&format!("INSERT INTO client (id, amount) VALUES (0, '{}'), (1, '{}')", numbers[0], numbers[1]));
+    world.load();
+    let api = world.api("reader");
+    for (key, number) in numbers.into_iter().enumerate() {
+        assert_eq!(api.get(&format!("~/{}", world.bank.id(key))).expect(200)["fields"]["amount"], number);
+    }
+    assert_eq!(world.count(" WHERE amount < -5"), 1);
+}

@@ -9,7 +9,8 @@ use crate::harness::{Db, Process, Scratch, World, admin_url, until};
 
 run_on!([embedded, servers, sqlserver_sweep]: a_job_moves_rows_all_or_nothing);
 run_on!([embedded]: mistakes_are_named_before_anything_runs);
-run_on!([sqlite_audit]: a_scheduled_job_never_overlaps_and_a_crash_leaves_no_tables);
+run_on!([sqlite_audit, servers]: a_scheduled_job_never_overlaps_and_a_crash_leaves_no_tables);
+run_on!([sqlite_audit]: a_crash_repeats_no_export_unasked);
 
 fn write(dir: &Path, file: &str, text: &str) {
     fs::create_dir_all(dir.join("jobs")).unwrap();
@@ -210,7 +211,7 @@ since  = { type = "date", sql = "SELECT '2026-01-01'" }
 
 [steps.paid]
 file = "pay*.csv"
-max_rejects = 3
+max_rejects = 4
 reject = { "too early" = "day < :since" }
 columns = { id = "integer", who = { from = "Full Name" }, amount = "decimal", day = "date", seen = "timestamptz", ok = "boolean" }
 
@@ -261,7 +262,7 @@ fn a_job_moves_rows_all_or_nothing(world: World) {
     let deliver = |amount: &str| {
         let rows = format!(
             "Payments\n\nID;Full name;Amount;Day;Seen;OK\n1;=O'Žák\\;{amount};31.1.2026;2026-01-31T10:00:00+01:00;yes\n\
-             2;;7;2026-02-01;;0\n3;Bad;much;2026-02-01;;1\n4;Short\n5;Early;1;2025-12-31;;1\n"
+             2;;7;2026-02-01;;0\n3;Bad;much;2026-02-01;;1\n4;Short\n5;Early;1;2025-12-31;;1\n6.000;Which;1;2026-02-01;;1\n"
         );
         write(dir, "payments.csv", &rows);
     };
@@ -280,7 +281,10 @@ fn a_job_moves_rows_all_or_nothing(world: World) {
     world.onefold(&["job", "run", "pay", "--resume"]).succeeds();
     assert_eq!(store.count(r#""my ""ledger" WHERE note = '''); --' AND total = 1207.5"#), 1);
     let reasons = store.column("SELECT reason FROM onefold_job_errors WHERE step = 'paid' ORDER BY reason");
-    assert_says(&reasons.join("|"), &["amount: not a number|has only 2 of", "|too early"]);
+    assert_says(
+        &reasons.join("|"),
+        &["amount: not a number|has only 2 of", "|id: its point could", "|too early"],
+    );
     assert_says(
         &fs::read_to_string(dir.join("out/paid.csv")).unwrap(),
         &["1,'=O'Žák\\,1200.5,2026-01-31,2026-01-31 09:00:00"],
@@ -346,7 +350,9 @@ fn a_scheduled_job_never_overlaps_and_a_crash_leaves_no_tables(mut world: World)
     holder.run("CREATE TABLE ticks (n integer)");
     holder.run("BEGIN; LOCK TABLE ticks IN EXCLUSIVE MODE");
     world.start();
-    world.until("a run is left out", || world.service("run").log().contains("leaving out a run"));
+    world.until("a run is left out", || {
+        world.services.iter().any(|service| service.log().contains("leaving out a run"))
+    });
     assert_says(&world.onefold(&["job", "run", "tick"]).fails(), &["running already"]);
     world.until("its table is made", || working_tables(&world.store) == 1);
     assert_eq!(world.store.count("onefold_job_runs"), 1);
@@ -358,4 +364,27 @@ fn a_scheduled_job_never_overlaps_and_a_crash_leaves_no_tables(mut world: World)
     world.start();
     world.until("its table is dropped", || working_tables(&world.store) == 0);
     assert_eq!(world.store.count("ticks"), 0);
+}
+
+fn a_crash_repeats_no_export_unasked(mut world: World) {
+    let job = "steps.a.select = 'SELECT 1 AS n'
+        steps.out = { export = 'a', to = 'bank', table = 'ticks', mode = 'append' }
+        steps.own = { export = 'a', table = 'ticks', mode = 'append', after = 'out' }";
+    write(world.dir(), "jobs/tick.toml", job);
+    let holder = Db::new(&world.store.url);
+    holder.run("CREATE TABLE ticks (n integer)");
+    for (arrived, own) in [(&["--arrived"][..], 1), (&["--arrived", "out"], 2)] {
+        holder.run("BEGIN; LOCK TABLE ticks IN EXCLUSIVE MODE");
+        world.services.push(world.onefold(&["job", "run", "tick"]));
+        let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        world.until("the last step waits", || world.store.count(waiting) == 1);
+        world.kill();
+        holder.run("ROLLBACK");
+        until("the crash shows", || world.onefold(&["job", "runs"]).succeeds().contains("interrupted"));
+
+        let resume = |more: &[&str]| world.onefold(&[&["job", "run", "tick", "--resume"], more].concat());
+        assert_says(&resume(&[]).fails(), &["committed: out. ", "--arrived"]);
+        resume(arrived).succeeds();
+        assert_eq!((world.bank.db.count("ticks"), world.store.count("ticks")), (1, own));
+    }
 }

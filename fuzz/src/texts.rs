@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
+use onefold_calls::{Call, decode, encode};
 use onefold_model::{Config, FieldType, Origin, PushSource, Region, key};
 use onefold_resolve::clean::{Cleaner, Dictionaries, fold};
 use onefold_transformer::decoders;
@@ -50,6 +51,13 @@ pub fn messages(input: &[u8]) -> Option<()> {
         .max()?
 }
 
+/// What the API asks of a transformer, which must mean the same when it is passed on.
+pub fn calls(input: &[u8]) -> Option<()> {
+    let written = encode(&decode::<Call>(input).ok()?);
+    assert_eq!(decode::<Call>(&written).map(|call| encode(&call)).ok(), Some(written));
+    Some(())
+}
+
 /// Any parts survive being joined into a key, and any key that splits has that many parts. The
 /// text is also read as an audit stamp, which comes with each key.
 pub fn keys(input: &[u8]) -> Option<()> {
@@ -69,7 +77,7 @@ pub fn config(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-fn parse(text: &str) -> Option<Config> {
+pub fn parse(text: &str) -> Option<Config> {
     let variable = |name: &str| name.ends_with("PASSWORD").then(|| "p@ss/w:rd".to_owned());
     Config::parse(text, Path::new("/nowhere/onefold.toml"), &variable).ok()
 }
@@ -79,6 +87,9 @@ pub fn cleaning(input: &[u8]) -> Option<()> {
     let (text, cleaner) = (str::from_utf8(input).ok()?, &CLEANERS[input.len() % CLEANERS.len()]);
     for &kind in FieldType::ALL {
         let cleaned = cleaner.clean(kind, text);
+        // The store's columns of dates take nothing else.
+        let is_date = matches!(kind, FieldType::Date | FieldType::BirthDate);
+        assert!(!is_date || !cleaned.is_valid() || cleaned.value.parse::<jiff::civil::Date>().is_ok());
         cleaned.parts().for_each(|(_, part)| _ = fold(part));
     }
     Some(())

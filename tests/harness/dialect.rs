@@ -101,6 +101,7 @@ fn text(cell: ColumnData) -> Option<String> {
         ColumnData::I32(number) => number.map(|number| number.to_string()),
         ColumnData::I64(number) => number.map(|number| number.to_string()),
         ColumnData::Numeric(Some(number)) if number.scale() == 0 => Some(number.value().to_string()),
+        ColumnData::Numeric(number) => number.map(|number| number.to_string()),
         other => Some(format!("{other:?}")).filter(|text| !text.ends_with("(None)")),
     }
 }

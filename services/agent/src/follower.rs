@@ -22,6 +22,8 @@ use crate::sweep::{Finding, Sweep};
 /// How often the store is asked for requests, and for what it has committed.
 pub const CHECK_EVERY: Duration = Duration::from_millis(200);
 
+const BACKREFS_AT_ONCE: usize = 5_000;
+
 const IDLE_AFTER: Duration = Duration::from_secs(3);
 const IDLE_CHECK_EVERY: Duration = Duration::from_millis(500);
 
@@ -87,7 +89,7 @@ impl<'a> Follower<'a> {
             self.load(first, retry).await?;
         } else {
             // With no position, a detector may name rows that changed before anything was known of them.
-            self.publish(first, self.bookmark.detector.is_empty()).await?;
+            self.publish(first, self.bookmark.is_loading && self.bookmark.detector.is_empty()).await?;
         }
         retry.succeeded();
         tracing::info!(capture = %self.source.origin.capture, "following");
@@ -138,7 +140,7 @@ impl<'a> Follower<'a> {
             keys.extend(self.reader.owners(join, &distinct(values)).await?);
         }
         // Before the rows, which are read later and so know better.
-        for backrefs in detected.backrefs.chunks(self.reader.keys_at_once().max(1_000)) {
+        for backrefs in detected.backrefs.chunks(BACKREFS_AT_ONCE) {
             let (backref_keys, backref_ids) = backrefs.iter().cloned().unzip();
             self.feed.add(ChangeBatch { backref_keys, backref_ids, ..ChangeBatch::default() }).await?;
         }
@@ -164,9 +166,7 @@ impl<'a> Follower<'a> {
         while !rest.is_empty() {
             // A slow store or broker can hold this loop up for long, and that must show as lag.
             self.report_lag(Some(since));
-            let asked;
-            (asked, rest) = rest.split_at(rest.len().min(self.reader.keys_at_once()));
-            let batches = self.reader.read(asked).await?;
+            let (asked, batches) = self.reader.read(&mut rest).await?;
             let found: HashSet<&str> = batches.iter().flat_map(|rows| rows.keys()).collect();
             let deleted: Vec<String> =
                 asked.iter().filter(|key| !found.contains(key.as_str())).cloned().collect();
@@ -244,8 +244,7 @@ impl<'a> Follower<'a> {
             return Ok(());
         }
         self.progress_due = Instant::now() + paced(IDLE_PROGRESS_EVERY);
-        let progress = self.store.progress(&self.source.entity).await?.remove(&self.source.name);
-        let progress = progress.unwrap_or_default();
+        let progress = self.store.progress_of(self.source).await?;
         self.feed.committed(&progress).await?;
         self.detector.stored(&Bookmark::resume(&progress.position, self.source).detector).await?;
         self.report_lag(None);

@@ -30,8 +30,7 @@ pub async fn answer(source: &Source, bus: &dyn Bus, lease: Lease, retry: Retry) 
         answered = open;
         feed.reach(&Bookmark::default()).await?;
         tokio::time::sleep(CHECK_EVERY).await;
-        feed.committed(&store.progress(&source.entity).await?.remove(&source.name).unwrap_or_default())
-            .await?;
+        feed.committed(&store.progress_of(source).await?).await?;
         lease.set_behind_since(feed.waiting_since());
     }
 }

@@ -115,10 +115,8 @@ impl Survey {
             }
         }
         let (mut suspects, mut rest) = (Suspects::new(), &keys[..]);
-        while let Some(asked) = rest.split_off(..rest.len().min(reader.keys_at_once()))
-            && !asked.is_empty()
-        {
-            let batches = reader.read(asked).await?;
+        while !rest.is_empty() {
+            let (asked, batches) = reader.read(&mut rest).await?;
             let mut found = HashMap::default();
             batches.iter().for_each(|rows| found.extend(entries(source, rows, &mut erased)));
             suspects.extend(asked.iter().map(|key| (key.clone(), found.get(key.as_str()).copied())));
@@ -135,8 +133,8 @@ impl Survey {
         scan: &mut Scan,
         erased: &mut Suppressed,
     ) -> Result<Vec<String>> {
-        let progress = store.progress(&source.entity).await?.remove(&source.name);
-        let records = progress.map_or(0, |progress| progress.records.max(0) as usize);
+        let progress = store.progress_of(source).await?;
+        let records = progress.records.max(0) as usize;
         let (mut stored, mut found) = (Ledger::new(records), Ledger::new(records));
         let note = |key: &str, hash, id: Option<GoldenId>| {
             stored.add(key, Entry { hash, id: id.unwrap_or(ANY) }).map_err(no_room)

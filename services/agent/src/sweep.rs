@@ -124,7 +124,7 @@ async fn sweep(
 async fn wait_for_commit(store: &mut Session, source: &TableSource, sequence: i64) -> Result<usize> {
     let mut pause = Duration::from_millis(1);
     loop {
-        let progress = store.progress(&source.entity).await?.remove(&source.name).unwrap_or_default();
+        let progress = store.progress_of(source).await?;
         if progress.sequence >= sequence {
             return Ok(progress.records as usize);
         }

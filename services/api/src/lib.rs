@@ -98,7 +98,3 @@ async fn protect(mut response: Response) -> Response {
     }
     response
 }
-
-fn time(at: onefold_model::Micros) -> String {
-    format!("{:.6}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
-}

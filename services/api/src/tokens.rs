@@ -41,13 +41,9 @@ impl FromStr for Role {
     }
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// 256 random bits, which no one can guess, so a fast hash protects them.
 pub fn mint() -> String {
-    format!("{PREFIX}{}", hex(&rand::random::<[u8; 32]>()))
+    format!("{PREFIX}{}", hex::encode(&rand::random::<[u8; 32]>()))
 }
 
 pub fn hash(secret: &str) -> [u8; 32] {

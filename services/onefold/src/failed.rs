@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::cli::duration;
 use crate::services::Services;
+use crate::shown::{printable, time};
 use crate::stewards::actor;
 use crate::wait::within;
 
@@ -154,21 +155,12 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
     Ok(())
 }
 
-pub fn time(at: Micros) -> String {
-    format!("{:.0}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
-}
-
 fn described(item: &ParkedItem) -> Value {
     let ParkedItem { id, source, stage, key, reason, remedy, attempts, first_at, last_at } = item;
     json!({
         "id": id, "source": source, "stage": stage, "key": key, "reason": reason, "remedy": remedy,
         "attempts": attempts, "first_at": time(*first_at), "last_at": time(*last_at),
     })
-}
-
-/// Users' text may hold what a terminal would obey.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
 fn list(out: &mut impl Write, items: &[ParkedItem]) -> std::io::Result<()> {

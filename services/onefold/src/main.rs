@@ -11,6 +11,7 @@ mod pages;
 mod profile;
 mod restore;
 mod services;
+mod shown;
 mod status;
 mod stewards;
 mod tokens;
@@ -50,26 +51,23 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<()> {
     let config = || Config::load(&cli.config);
+    let project = || anyhow::Ok(Project::new(config()?, &cli.config)?);
     let services = |config| Services::new(config).monitored_on(cli.monitor);
     match cli.command {
         Command::Demo(args) => block_on(args.run()),
         Command::Init(args) => block_on(args.run(&cli.config)),
         Command::Doctor(args) => block_on(args.run(&cli.config, onefold_agent::rehearse)),
         Command::Run { once, no_write, address } => {
-            let project = Project::new(config()?, &cli.config)?;
             let all = services(address.applied_to(config()?)).run_all(once, no_write);
-            block_on(async {
-                tokio::select! {
-                    outcome = all => outcome,
-                    never = onefold_warehouse::schedule(&project), if !once && !no_write => match never {},
-                }
-            })
+            block_on(beside_jobs(all, (!once && !no_write).then_some(project()?)))
         }
         Command::Api(address) => block_on(services(address.applied_to(config()?)).run_api()),
         Command::Token(action) => block_on(tokens::command(&config()?, action)),
         Command::Steward(command) => block_on(stewards::command(&config()?, command)),
         Command::Agent { sources } => block_on(services(config()?).run_agents(&sources)),
-        Command::Transformer { entities } => block_on(services(config()?).run_transformers(&entities)),
+        Command::Transformer { entities } => {
+            block_on(beside_jobs(services(config()?).run_transformers(&entities), Some(project()?)))
+        }
         Command::Subscriber { sources } => block_on(services(config()?).run_subscribers(&sources)),
         Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),
         Command::Resync { sources } => block_on(wait::resync(&config()?, &sources)),
@@ -85,14 +83,23 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Train { entities, dry_run, json } => {
             block_on(matching::train(&config()?, &entities, dry_run, json))
         }
-        Command::Job(command) => block_on(command.run(Project::new(config()?, &cli.config)?)),
-        Command::Generate(command) => block_on(command.run(Project::new(config()?, &cli.config)?)),
+        Command::Job(command) => block_on(command.run(project()?)),
+        Command::Generate(command) => block_on(command.run(project()?)),
         Command::Clean(args) => args.run(),
         Command::Profile(args) if profile::is_file(&args, &cli.config) => args.run(),
         Command::Profile(args) => block_on(profile::source(&config()?, &args)),
         Command::Dedupe(args) => args.run(),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::pages(&folder),
+    }
+}
+
+/// Follows the project's schedules for as long as the services run.
+async fn beside_jobs(services: impl Future<Output = Result<()>>, project: Option<Project>) -> Result<()> {
+    let Some(project) = project else { return services.await };
+    tokio::select! {
+        outcome = services => outcome,
+        never = onefold_warehouse::schedule(&project) => match never {},
     }
 }
 

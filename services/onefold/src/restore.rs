@@ -9,7 +9,7 @@ use onefold_model::TableSource;
 use onefold_proto::RowWrite;
 use onefold_store::{Store, WrittenCell};
 
-use crate::failed::printable;
+use crate::shown::printable;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 

@@ -15,8 +15,8 @@ use onefold_model::{Config, Entity, GoldenId};
 use onefold_store::{AuditFilter, CallState, Store};
 use serde::de::DeserializeOwned;
 
-use crate::failed::printable;
 use crate::services::Services;
+use crate::shown::printable;
 
 #[derive(Subcommand)]
 pub enum Command {

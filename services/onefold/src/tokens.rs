@@ -12,7 +12,7 @@ use onefold_store::{Store, Token};
 use serde_json::{Value, json};
 
 use crate::cli::duration;
-use crate::failed::{printable, time};
+use crate::shown::{printable, time};
 
 #[derive(Subcommand)]
 pub enum Action {

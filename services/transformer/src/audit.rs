@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use onefold_model::{Config, GoldenId, Result, content_hash};
+use onefold_model::{Config, GoldenId, Result};
 use onefold_resolve::{RecordId, Resolver};
 use onefold_store::{Cell, ColumnKind, Session, Store};
 use tokio::task::block_in_place;
 
-use crate::intake::Staged;
 use crate::memory::Memory;
 use crate::settings::Settings;
+use crate::staged::Staged;
 
 pub enum Flaw {
     /// Nothing else can be checked until the first load is resolved.
@@ -116,12 +116,7 @@ async fn wrong_counts(memory: &Memory, session: &mut Session) -> Result<Vec<Flaw
 /// A sweep trusts the hashes, and so would never find these.
 async fn damaged_records(memory: &Memory, session: &mut Session) -> Result<Vec<RecordId>> {
     let (Memory { settings, resolver, journal, .. }, mut damaged) = (memory, Vec::new());
-    let hash_of = |record| {
-        let fields = settings.field_names.iter().enumerate();
-        content_hash(fields.map(|(field, name)| {
-            (name.as_str(), journal.in_row(record, name, resolver.record(record).value(field)))
-        }))
-    };
+    let hash_of = |record| journal.row_hash(settings, resolver, record);
     for (source, name) in memory.sources.iter().enumerate() {
         let check = |key: &str, hash, _| {
             damaged.extend(resolver.find(source, key).filter(|&record| hash_of(record) != hash));

@@ -33,7 +33,7 @@ impl Columns {
             name
         };
         for (at, field) in entity.fields.iter().enumerate() {
-            columns.push(GoldenColumn { name: field.name.clone(), kind: kind(field.kind) });
+            columns.push(GoldenColumn::of(field));
             origins.push((at, None));
             for &part in part_names(field.kind) {
                 let kind = if part == "birth_date" { ColumnKind::Date } else { ColumnKind::Text };
@@ -88,15 +88,6 @@ impl Columns {
             Cell::Flag(flag) => flag.to_string(),
             _ => String::new(),
         })
-    }
-}
-
-fn kind(field: FieldType) -> ColumnKind {
-    match field {
-        FieldType::BirthDate | FieldType::Date => ColumnKind::Date,
-        FieldType::Number => ColumnKind::Number,
-        FieldType::Boolean => ColumnKind::Flag,
-        _ => ColumnKind::Text,
     }
 }
 

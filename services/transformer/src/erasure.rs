@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use onefold_model::{Fault, GoldenId, Micros, Result};
 use onefold_proto::{BackrefBatch, GoldenBatch, Message};
 use onefold_resolve::Mark;
-use onefold_store::Session;
+use onefold_store::{ErasedRow, Session};
 use regex::bytes::RegexSetBuilder;
 use tokio::task::block_in_place;
 
@@ -23,8 +23,7 @@ pub struct Erasure {
     ids: Vec<GoldenId>,
     /// The stewards' decisions on them.
     decisions: Vec<i64>,
-    /// Each row's source and key, and its party.
-    rows: Vec<(String, String, GoldenId)>,
+    rows: Vec<ErasedRow>,
 }
 
 impl Erasure {
@@ -39,8 +38,14 @@ impl Erasure {
             for &record in &party.records {
                 let view = memory.resolver.record(record);
                 let (source, key) = (view.source(), view.key().to_owned());
+                let hash = memory.journal.row_hash(&memory.settings, &memory.resolver, record);
                 intake.erase(memory, source, &key);
-                erasure.rows.push((memory.sources[source].clone(), key, party.id));
+                erasure.rows.push(ErasedRow {
+                    source: memory.sources[source].clone(),
+                    key,
+                    id: party.id,
+                    hash,
+                });
             }
             erasure.ids.extend(party.ids);
         }
@@ -59,9 +64,8 @@ impl Erasure {
         session.erase(entity, &self.ids, &ghosts, at).await?;
         session.redact_acts(entity, &self.ids, &self.decisions).await?;
         session.end_calls(entity).await?;
-        for (source, key, id) in &self.rows {
-            memory.suppressed.insert(source, key);
-            session.suppress(entity, source, key, *id).await?;
+        for row in &self.rows {
+            session.suppress(&mut memory.suppressed, entity, row).await?;
         }
         self.clear_outbox(entity, session).await?;
         for marks in marks.chunks(MARKS_AT_ONCE) {
@@ -74,7 +78,7 @@ impl Erasure {
     async fn clear_outbox(&self, entity: &str, session: &mut Session) -> Result<()> {
         let ids: HashSet<GoldenId> = self.ids.iter().copied().collect();
         let rows: HashSet<(&str, &str)> =
-            self.rows.iter().map(|(source, key, _)| (&source[..], &key[..])).collect();
+            self.rows.iter().map(|row| (&row.source[..], &row.key[..])).collect();
         let stays =
             |source: &str, key: &str, id: GoldenId| !ids.contains(&id) && !rows.contains(&(source, key));
         let mut last = 0;

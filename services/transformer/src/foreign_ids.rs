@@ -1,4 +1,4 @@
-//! Steps over ids that legacy rows hold and the store does not know: it was restored from a backup, or
+//! Steps over ids that others hold and the store does not know: it was restored from a backup, or
 //! is new and follows an earlier one. Such an id is no evidence of anything. It is only never given out.
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::settings::Settings;
 /// A number further ahead of the next id is junk, and following it could overflow a legacy column.
 const REACH: GoldenId = 100_000_000;
 
-/// Left unused when a source cannot be asked.
+/// Left unused when some holder of ids cannot be asked, beside one id for every four parties.
 const MARGIN: GoldenId = 100_000;
 
 /// How much longer than the loading of the records a source may take to answer.
@@ -50,20 +50,27 @@ pub async fn skip(
     session: &mut Session,
     lease: &Lease,
 ) -> Result<()> {
+    let (entity, margin) = (memory.settings.entity.name.clone(), MARGIN + memory.goldens / 4);
     if let Some(&highest) = held.iter().flatten().max().filter(|&&id| id >= memory.resolver.next_id()) {
         tracing::warn!(
             highest,
             "legacy rows hold ids that the store does not know; if it was restored, run `onefold verify --repair`"
         );
         memory.resolver.skip_ids_to(highest);
-        let (next_id, goldens) = memory.totals();
-        session.begin().await?;
-        session.save_counts(&memory.settings.entity.name, next_id, goldens).await?;
-        session.commit(lease).await?;
     }
+    let after_margin = memory.resolver.next_id() - 1 + margin;
+    session.begin().await?;
+    // New applications hold ids too, and cannot be asked.
+    if session.is_a_new_copy(&entity).await? && memory.is_resolved {
+        tracing::warn!("the store was restored or moved, so the next {margin} ids are left unused");
+        memory.resolver.skip_ids_to(after_margin);
+    }
+    let (next_id, goldens) = memory.totals();
+    session.save_counts(&entity, next_id, goldens).await?;
+    session.commit(lease).await?;
     if held.contains(&None) {
-        tracing::info!("a source cannot say which ids it holds, so the next {MARGIN} are left unused");
-        memory.resolver.skip_ids_to(memory.resolver.next_id() - 1 + MARGIN);
+        tracing::info!("a source cannot say which ids it holds, so the next {margin} are left unused");
+        memory.resolver.skip_ids_to(after_margin);
         memory.expects_foreign_ids = true;
     }
     Ok(())

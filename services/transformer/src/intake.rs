@@ -1,4 +1,4 @@
-//! Decides which batches count, and stages their rows.
+//! Decides which batches count.
 //!
 //! Only the next batch of a source's current epoch is taken. An older one is a repeat, or comes from
 //! an agent that has been replaced. After a gap the epoch is ended, and its agent starts again from
@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use onefold_bus::Delivery;
-use onefold_model::{GoldenId, Grid, Micros, Origin, Result, limits};
+use onefold_model::{Grid, Origin, Result, limits};
 use onefold_proto::{ChangeBatch, Message, Rows};
-use onefold_resolve::{Interned, RecordId};
 use onefold_store::{Parked, Progress, Session, Stage};
 
 use crate::memory::Memory;
 use crate::settings::arrange;
+use crate::staged::Staged;
 use crate::{foreign_ids, push};
 
 pub struct Intake {
@@ -25,24 +25,6 @@ pub struct Intake {
     pub heard_first_load: bool,
     /// How many rows and deletes were taken, by source.
     pub taken: HashMap<usize, usize>,
-}
-
-/// What the resolver has been told since the last commit.
-#[derive(Default)]
-pub struct Staged {
-    /// Records whose values changed, and whether each is new.
-    pub written: HashMap<RecordId, bool>,
-    /// Keys that were deleted, though some may have come back.
-    pub removed: Vec<(usize, String)>,
-    /// Keys that have no row, and may have an entry in a side table.
-    pub unlinked: Vec<(usize, String)>,
-    /// The ids that rows were seen to hold.
-    pub backrefs: HashMap<RecordId, GoldenId>,
-    /// Golden records that a repair found wrong. They go, unless records are linked to them.
-    pub doubtful: Vec<GoldenId>,
-    pub erased: Vec<GoldenId>,
-    /// The digests of the keys that are no longer suppressed.
-    pub lifted: Vec<String>,
 }
 
 /// The source that a routing key names.
@@ -126,6 +108,14 @@ impl Intake {
                           name with capture = \"push\"";
             return self.park_message(delivery, "the message is not a ChangeBatch", remedy);
         };
+        if batch.source != sender(&delivery) {
+            let remedy = "Find the program that publishes it. The broker's permissions go by the routing key";
+            return self.park_message(
+                delivery,
+                "the batch names another source than its routing key",
+                remedy,
+            );
+        }
         // A source that this config lacks is left for a transformer that has it, which will see a gap.
         let source = memory.settings.sources.iter().position(|source| source.name == batch.source);
         let (Some(source), Some(progress)) = (source, self.progress.get_mut(&batch.source)) else { return };
@@ -147,7 +137,7 @@ impl Intake {
         let before = memory.resolver.len() as i64;
         foreign_ids::heed(memory, &rows.backrefs);
         self.staged.add(memory, source, &batch, &rows, &grid);
-        self.staged.lift(memory, batch.erased_and_gone);
+        batch.erased_and_gone.into_iter().for_each(|digest| memory.suppressed.note_gone(digest));
         *self.taken.entry(source).or_default() += grid.len() + batch.deleted.len();
         progress.records += memory.resolver.len() as i64 - before;
         (progress.sequence, progress.position) = (batch.sequence, batch.position);
@@ -185,131 +175,3 @@ impl Intake {
         });
     }
 }
-
-impl Staged {
-    /// All but what is only written at the commit's end.
-    pub fn take(&mut self) -> Self {
-        let lifted = std::mem::take(&mut self.lifted);
-        std::mem::replace(self, Self { lifted, ..Self::default() })
-    }
-
-    fn add(&mut self, memory: &mut Memory, source: usize, batch: &ChangeBatch, rows: &Rows, grid: &Grid) {
-        let settings = memory.settings.clone();
-        for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {
-            self.backrefs.extend(memory.resolver.find(source, key).map(|record| (record, id)));
-        }
-        let (columns, mut values) = (settings.columns_in(&rows.fields), Vec::new());
-        let cell = |row, field: usize| grid.get(row, 1 + columns[field]?);
-        let interned = memory.resolver.intern(grid.len(), |row, field| Some((source, cell(row, field)?)));
-        for row in 0..grid.len() {
-            let key = grid.text(row, 0);
-            // A stamp from the future would win for ever. An edit is dated by when it was seen, since
-            // not every application stamps what it changes.
-            let stamp = rows.stamps.get(row).copied().filter(|&stamp| stamp != 0);
-            let at = match stamp {
-                _ if batch.first_load => stamp.filter(|&stamp| stamp <= batch.seen_at + CLOCK_SKEW),
-                Some(stamp) if memory.resolver.find(source, key).is_none() => Some(stamp.min(batch.seen_at)),
-                _ => Some(batch.seen_at),
-            };
-            let (at, held) =
-                (at.map(|at| at.min(batch.seen_at)), rows.backrefs.get(row).copied().unwrap_or(0));
-            let record = if memory.journal.concerns(source) {
-                values.clear();
-                values.extend((0..columns.len()).map(|field| cell(row, field)));
-                let created =
-                    memory.journal.recognise(&settings, &mut memory.resolver, (source, key), &values, held);
-                self.written.extend(created.map(|record| (record, true)));
-                self.put_row(memory, (source, key), &values, at, !batch.first_load)
-            } else {
-                self.put_interned(memory, source, key, (&interned, row), at)
-            };
-            if let Some((record, &id)) = record.zip(rows.backrefs.get(row)).filter(|_| memory.is_resolved) {
-                self.backrefs.insert(record, id);
-            }
-        }
-        if settings.sources[source].has_link_table() {
-            self.unlinked.extend(batch.deleted.iter().map(|key| (source, key.clone())));
-        }
-        batch.deleted.iter().for_each(|key| self.remove(memory, source, key));
-    }
-
-    /// Leaves out whatever Onefold has written into the row.
-    fn put_row(
-        &mut self,
-        memory: &mut Memory,
-        (source, key): (usize, &str),
-        row: &[Option<&str>],
-        at: Option<Micros>,
-        is_fresh: bool,
-    ) -> Option<RecordId> {
-        let Some(reading) = memory.journal.read(&memory.settings, &memory.resolver, (source, key), row)
-        else {
-            return self.put(memory, source, key, row, at);
-        };
-        let values: Vec<Option<&str>> = reading.values.iter().map(Option::as_deref).collect();
-        if is_fresh && !reading.reasserted.is_empty() {
-            // A change time moves only with its value.
-            let mut blanked = values.clone();
-            reading.reasserted.iter().for_each(|&field| blanked[field] = None);
-            self.put(memory, source, key, &blanked, at);
-        }
-        let record = self.put(memory, source, key, &values, at)?;
-        if reading.has_changed {
-            self.written.entry(record).or_insert(false);
-        }
-        memory.journal.note(record, reading, is_fresh);
-        Some(record)
-    }
-
-    /// `None` for an erased party's row.
-    pub fn put(
-        &mut self,
-        memory: &mut Memory,
-        source: usize,
-        key: &str,
-        values: &[Option<&str>],
-        at: Option<Micros>,
-    ) -> Option<RecordId> {
-        let values = memory.resolver.intern(1, |_, field| Some((source, values[field]?)));
-        self.put_interned(memory, source, key, (&values, 0), at)
-    }
-
-    fn put_interned(
-        &mut self,
-        memory: &mut Memory,
-        source: usize,
-        key: &str,
-        values: (&Interned, usize),
-        at: Option<Micros>,
-    ) -> Option<RecordId> {
-        if memory.suppressed.find(&memory.sources[source], key).is_some() {
-            return None;
-        }
-        let before = memory.resolver.len();
-        let (record, has_changed) = memory.resolver.put_interned(source, key, values, at);
-        let is_new = memory.resolver.len() > before;
-        if has_changed || is_new {
-            self.written.entry(record).or_insert(is_new);
-        }
-        Some(record)
-    }
-
-    pub fn lift(&mut self, memory: &mut Memory, digests: impl IntoIterator<Item = String>) {
-        self.lifted.extend(digests.into_iter().inspect(|digest| memory.suppressed.remove(digest)));
-    }
-
-    pub fn remove(&mut self, memory: &mut Memory, source: usize, key: &str) {
-        let digest = memory.suppressed.find(&memory.sources[source], key);
-        self.lift(memory, digest);
-        if let Some(record) = memory.resolver.find(source, key) {
-            memory.journal.remove(&memory.resolver, record);
-            self.written.remove(&record);
-            self.backrefs.remove(&record);
-            memory.resolver.remove(source, key);
-            self.removed.push((source, key.to_owned()));
-        }
-    }
-}
-
-/// A stamp this far ahead may only be in another time zone. One further ahead is a placeholder.
-const CLOCK_SKEW: i64 = 26 * 3600 * 1_000_000;

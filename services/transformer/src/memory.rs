@@ -141,8 +141,11 @@ impl Memory {
         let ghosts = session.each_ghost(entity, |ghost| {
             let mut values = vec![None; settings.field_names.len()];
             arrange(&mut values, &places, ghost.values.iter().cloned());
+            let mut changed_at = vec![None; values.len()];
+            arrange(&mut changed_at, &places, ghost.changed_at.iter().copied());
             if let Some(source) = sources.iter().position(|name| name == ghost.source) {
-                let ghost = Ghost { number: ghost.number, source, link: link(ghost.link), values };
+                let ghost =
+                    Ghost { number: ghost.number, source, link: link(ghost.link), values, changed_at };
                 resolver.restore_ghost(&ghost);
                 refielded.iter_mut().for_each(|ghosts| ghosts.push(ghost.clone()));
             }
@@ -157,6 +160,16 @@ impl Memory {
         });
         ids.await?;
         Ok(refielded)
+    }
+
+    /// Whether a row that has arrived is an erased party's. `value` gives each of its fields.
+    pub fn keeps_out<'a>(
+        &mut self,
+        source: usize,
+        key: &str,
+        value: impl Fn(usize) -> Option<&'a str>,
+    ) -> bool {
+        self.suppressed.keeps_out(&self.sources[source], key, || self.settings.row_hash(|field| value(field)))
     }
 
     pub fn api_source(&self) -> usize {

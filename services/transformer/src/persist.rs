@@ -3,16 +3,16 @@
 use std::time::Instant;
 
 use foldhash::HashSet;
-use onefold_model::{GoldenId, content_hash};
+use onefold_model::GoldenId;
 use onefold_resolve::{Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
 use onefold_store::{Delta, FeedChange, Filled, StoredGhost, StoredLink, StoredRecord, Version};
 use rayon::prelude::*;
 
-use crate::intake::Staged;
 use crate::journal::{Journal, Plan};
 use crate::memory::Memory;
 use crate::messages::Messages;
 use crate::settings::Settings;
+use crate::staged::Staged;
 
 /// Rows go to the store in pieces of about this many bytes.
 const DELTA_BYTES: usize = 2 << 20;
@@ -52,6 +52,15 @@ pub fn changes(
             out.send();
         }
         outcome = resolve(resolver, trains);
+        if !outcome.redated.is_empty() {
+            // A delta removes before it adds, and this one may hold the same records.
+            out.send();
+            out.records(
+                resolver,
+                journal,
+                &outcome.redated.iter().map(|&record| (record, false)).collect::<Vec<_>>(),
+            );
+        }
         out.ghosts(&outcome.ghosts_dropped, &outcome.ghosts_added);
         match outdated {
             Some(_) => out.goldens(resolver, resolver.golden_ids(), &outcome.regrouped),
@@ -143,7 +152,7 @@ impl Output<'_> {
 
     /// Each with whether it is new.
     fn records(&mut self, resolver: &Resolver, journal: &Journal, records: &[(RecordId, bool)]) {
-        let (names, sources) = (&self.settings.field_names, self.sources);
+        let (settings, names, sources) = (self.settings, &self.settings.field_names, self.sources);
         // Gives the deltas that it fills.
         let encode = |delta: &mut Delta, records: &[(RecordId, bool)]| {
             let (mut values, mut changed_at, mut full) = (Vec::new(), Vec::new(), Vec::new());
@@ -157,10 +166,7 @@ impl Output<'_> {
                 if !is_new {
                     delta.remove_record(source, key);
                 }
-                // A sweep compares it with the row, written values and all.
-                let row = names.iter().zip(&values);
-                let hash =
-                    content_hash(row.map(|(name, &own)| (name.as_str(), journal.in_row(record, name, own))));
+                let hash = journal.row_hash(settings, resolver, record);
                 delta.add_record(
                     &StoredRecord { source, key, values: &values, changed_at: &changed_at },
                     hash,
@@ -187,12 +193,13 @@ impl Output<'_> {
 
     fn ghosts(&mut self, dropped: &[i64], added: &[Ghost]) {
         dropped.iter().for_each(|&number| self.delta.remove_ghost(number));
-        for Ghost { number, source, link, values } in added {
+        for Ghost { number, source, link, values, changed_at } in added {
             self.delta.add_ghost(&StoredGhost {
                 number: *number,
                 source: &self.sources[*source],
                 link: stored(link),
                 values,
+                changed_at,
             });
             self.pause();
         }

@@ -48,6 +48,13 @@ impl Settings {
         })
     }
 
+    /// `value` gives each of a row's fields.
+    pub fn row_hash<'a>(&'a self, value: impl Fn(usize) -> Option<&'a str>) -> i64 {
+        onefold_model::content_hash(
+            self.field_names.iter().enumerate().map(|(field, name)| (name.as_str(), value(field))),
+        )
+    }
+
     /// For each of these names, its place among the entity's fields.
     pub fn places_of(&self, names: &[String]) -> Vec<Option<usize>> {
         names.iter().map(|name| self.field_names.iter().position(|known| known == name)).collect()

@@ -22,6 +22,9 @@ pub enum JobCommand {
         /// Go on with the failed run, keeping the steps that it finished
         #[arg(long)]
         resume: bool,
+        /// After a crash, those of the steps in doubt whose changes are in their tables, if any
+        #[arg(long, value_name = "STEP", num_args = 0.., requires = "resume")]
+        arrived: Option<Vec<String>>,
         /// Check the job and print its steps, without touching any database
         #[arg(long, conflicts_with_all = ["resume", "json"])]
         dry_run: bool,
@@ -52,8 +55,9 @@ impl JobCommand {
                 plan.check_arguments(&arguments.iter().map(|(name, _)| name.as_str()).collect_vec())?;
                 print_plan(&plan)
             }
-            Self::Run { name, arguments, resume, json, .. } => {
-                let options = Options { arguments: arguments.into_iter().collect(), resume, due: None };
+            Self::Run { name, arguments, resume, arrived, json, .. } => {
+                let options =
+                    Options { arguments: arguments.into_iter().collect(), resume, arrived, due: None };
                 let run =
                     run::run(&project, &Plan::load(&project, &name)?, options, MultiProgress::new()).await?;
                 if json {

@@ -4,7 +4,7 @@ use futures::stream::BoxStream;
 use itertools::Itertools;
 use onefold_legacy::Remote;
 use onefold_model::{Database, Fault, Grid, Result};
-use onefold_sql::{Db, quoted};
+use onefold_sql::{Db, literal, postgres_literal, quoted};
 use onefold_store::{Cell, Sheet, Store};
 use sqlx::sqlite::SqliteConnectOptions;
 
@@ -46,7 +46,7 @@ impl Connection {
             Database::SqlServer(url) => Self::Remote(Remote::sql_server(url, false).await?),
             Database::Postgres(url) => {
                 let mut db = Db::postgres(url, url.to_string()).await?;
-                db.run("SET default_transaction_read_only = on").await?;
+                db.run("SET default_transaction_read_only = on; SET row_security = off").await?;
                 Self::Own(db)
             }
             Database::Sqlite(path) => {
@@ -99,7 +99,7 @@ impl Connection {
 
     pub fn literal(&self, text: &str) -> String {
         match self {
-            Self::Own(db) if db.is_postgres() => format!("E{}", literal(&text.replace('\\', "\\\\"))),
+            Self::Own(db) if db.is_postgres() => postgres_literal(text),
             Self::Own(_) => literal(text),
             Self::Remote(remote) => remote.literal(text),
         }
@@ -157,11 +157,6 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-/// In standard SQL.
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// A query's columns, and a query for its values as text that `Kind::read` takes.

@@ -7,6 +7,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use onefold_model::{FieldType, UnknownName};
 use onefold_resolve::clean::Cleaner;
+use onefold_store::ColumnKind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -56,11 +57,12 @@ impl Kind {
     }
 
     pub fn of_field(field: FieldType) -> Self {
-        match field {
-            FieldType::BirthDate | FieldType::Date => Self::Date,
-            FieldType::Number => Self::Decimal,
-            FieldType::Boolean => Self::Boolean,
-            _ => Self::Text,
+        match ColumnKind::of(field) {
+            ColumnKind::Text => Self::Text,
+            ColumnKind::Date => Self::Date,
+            ColumnKind::Number => Self::Decimal,
+            ColumnKind::Flag => Self::Boolean,
+            ColumnKind::Id => Self::Integer,
         }
     }
 

@@ -52,3 +52,13 @@ impl Project {
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
+
+/// For the fuzz targets.
+#[doc(hidden)]
+pub mod decoders {
+    pub use crate::ddl::Defined;
+    pub use crate::generate::read_workbook;
+    pub use crate::job::Plan;
+    pub use crate::kind::Kind;
+    pub use crate::template::Template;
+}

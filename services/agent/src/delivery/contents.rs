@@ -56,8 +56,7 @@ pub fn read(source: &DeliverySource, mut file: File, path: &Path) -> Result<Resu
     let marks = first.iter().flat_map(|contents| &contents.marks).enumerate();
     let grouped: Vec<usize> =
         marks.filter(|(_, marks)| marks.has_thousands_points()).map(|(at, _)| at).collect();
-    // These have numbers of their own, whose point is always the decimal one.
-    if grouped.is_empty() || matches!(options.format, Some(Format::Excel | Format::JsonLines)) {
+    if grouped.is_empty() {
         return Ok(first);
     }
     drop(first);
@@ -165,7 +164,9 @@ impl Contents {
         };
         let mut values = mapping::values(source, mapped.iter().map(|&column| row.get(column)));
         for &field in &source.origin.numbers {
-            let Some(number) = &mut values[field] else { continue };
+            let input: usize = source.fields[..field].iter().map(|mapping| mapping.inputs.len()).sum();
+            let is_text = mapped.get(input).is_some_and(|&column| !row.is_number(column));
+            let Some(number) = values[field].as_mut().filter(|_| is_text) else { continue };
             self.marks[field].note(number);
             if self.grouped.contains(&field) {
                 *number = number.replace('.', "").into();

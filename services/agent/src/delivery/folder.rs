@@ -1,14 +1,12 @@
 //! Watches the files that a pattern names.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use glob::{MatchOptions, Pattern};
-use onefold_model::{Fault, Micros, Result};
-
-/// What programs call a file until they have written all of it.
-const UNFINISHED: [&str; 6] = ["tmp", "part", "partial", "filepart", "crdownload", "swp"];
+use glob::Pattern;
+use onefold_files::matching;
+use onefold_model::{Micros, Result};
 
 /// A file as it was at one moment. The newer of two is the greater.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,7 +63,9 @@ impl Folder {
         if !is_urgent && start < self.next_look {
             return Ok(false);
         }
-        let files = list(&self.pattern)?;
+        let mut files: Vec<Sighting> =
+            matching(self.pattern.as_str())?.into_iter().filter_map(Sighting::of).collect();
+        files.sort_unstable_by(|a, b| b.cmp(a));
         self.next_look = start + start.elapsed() * 100;
         let has_changed = files != self.files;
         if has_changed {
@@ -78,34 +78,4 @@ impl Folder {
     pub fn has_settled(&self) -> bool {
         self.files.is_empty() || self.unchanged_since.elapsed() >= self.settle
     }
-}
-
-fn list(pattern: &Pattern) -> Result<Vec<Sighting>> {
-    let unreadable = |folder: &Path, cause: &std::io::Error| {
-        Fault::setup(cause)
-            .advise("Make the folder and let Onefold read it, or correct `file`")
-            .at(folder.display())
-    };
-    let is_literal = |folder: &&Path| !folder.to_string_lossy().contains(['*', '?', '[']);
-    if let Some(folder) = Path::new(pattern.as_str()).ancestors().skip(1).find(is_literal) {
-        folder.read_dir().map_err(|cause| unreadable(folder, &cause))?;
-    }
-    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
-    let mut files = Vec::new();
-    for path in glob::glob_with(pattern.as_str(), options).map_err(Fault::setup)? {
-        let path = path.map_err(|error| unreadable(error.path(), error.error()))?;
-        if path.as_os_str() == pattern.as_str() || !is_scratch(&path) {
-            files.extend(Sighting::of(path));
-        }
-    }
-    files.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(files)
-}
-
-/// Hidden files, Excel's lock files, editors' backups and unfinished copies.
-fn is_scratch(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_unfinished =
-        path.extension().is_some_and(|end| UNFINISHED.iter().any(|known| end.eq_ignore_ascii_case(known)));
-    name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') || is_unfinished
 }

@@ -18,8 +18,8 @@ pub async fn suspects(
     store: &mut Session,
     survey: &mut Survey,
 ) -> Result<Suspects> {
-    let progress = store.progress(&source.entity).await?.remove(&source.name).unwrap_or_default();
-    let bookmark = Bookmark::under(&progress.position, source.fingerprint());
+    let progress = store.progress_of(source).await?;
+    let bookmark = Bookmark::of_delivery(&progress.position, &source);
     let last: Option<Applied> = serde_json::from_str(&bookmark.detector).ok();
     let difference = match newest(source, last.as_ref()).await? {
         Ok((file, path)) => compare(source, store, file, &path, progress.records as usize, last.as_ref())

@@ -40,7 +40,7 @@ pub async fn page(
                             td.quiet { (entry.number) }
                             td.prose { (act(desk, &entry.act)) @if !entry.act.note.is_empty() { q { (entry.act.note) } } }
                             td { (entry.act.actor) }
-                            td.quiet { (moment(&crate::time(entry.act.at))) }
+                            td.quiet { (moment(&onefold_model::time_text(entry.act.at))) }
                             td.end { @if entry.stands { (visit.undo_button(entry.number, "audit", None)) } }
                         }
                     }

@@ -16,7 +16,7 @@ pub fn card(runs: &[JobRun]) -> Markup {
                         tr {
                             td { b { (run.job) } }
                             td.prose { span.badge.(tone) { (label(run.state.name())) } @if let Some(error) = &run.error { small { (error) } } }
-                            td.quiet { (moment(&crate::time(run.started_at))) }
+                            td.quiet { (moment(&onefold_model::time_text(run.started_at))) }
                             td.end { @if let Some(seconds) = run.seconds() { (format!("{seconds:.1} s")) } }
                             td.end { (count(run.steps.len())) }
                             td.end { (count(run.rejected())) }

@@ -61,7 +61,7 @@ fn row(item: &ParkedItem) -> Markup {
         tr {
             td { b { (item.source) } " " (shortened(&item.key)) br; small { (label(&item.stage)) " · no. " (item.id) } }
             td.prose { (sentence(&item.reason)) small { (sentence(&item.remedy)) } }
-            td { (moment(&crate::time(item.last_at))) br; small { (counted(item.attempts as usize, "attempt")) } }
+            td { (moment(&onefold_model::time_text(item.last_at))) br; small { (counted(item.attempts as usize, "attempt")) } }
             td.end {
                 button.small name="replay" value=(item.id) { "Replay" } " "
                 button.small type="button" popovertarget={ "discard-" (item.id) } { "Discard…" }

@@ -19,7 +19,7 @@ use crate::desk::Desk;
 use crate::guard::{Caller, Secret};
 use crate::input::{self, Query};
 use crate::problem::{Answer, Problem};
-use crate::tokens::{Role, hash, hex, mint};
+use crate::tokens::{Role, hash, mint};
 
 const COOKIE: &str = "onefold_session";
 const LIFETIME: Micros = 12 * 3600 * 1_000_000;
@@ -52,7 +52,7 @@ fn secret(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn proof_of(secret: &str) -> String {
-    hex(&hash(&format!("form {secret}")))
+    hex::encode(&hash(&format!("form {secret}")))
 }
 
 fn foreign() -> Problem {

@@ -40,7 +40,7 @@ pub async fn section(visit: &Visit, party: &Party) -> Answer<Markup> {
     if visit.may(Role::Steward) {
         let filter = AuditFilter { ids: &[party.id], numbers: &party.decisions, before: None };
         for entry in stored!(desk.app, audit_trail(&desk.entity.name, filter, ACTS)) {
-            let at = crate::time(entry.act.at);
+            let at = onefold_model::time_text(entry.act.at);
             let event = html! {
                 li.act {
                     div.heading { span { (act(desk, &entry.act)) } @if entry.stands { (visit.undo_button(entry.number, "", None)) } }

@@ -82,7 +82,7 @@ async fn read(desk: &Desk, after: i64, limit: usize) -> Answer<Vec<Changed>> {
             FeedChange::Retired(_, None) => (Kind::Deleted, None, None),
             FeedChange::Retired(_, into) => (Kind::Merged, into, None),
         };
-        Changed { position, at: crate::time(at), r#type, id: change.id(), merged_into, record }
+        Changed { position, at: onefold_model::time_text(at), r#type, id: change.id(), merged_into, record }
     };
     Ok(entries.into_iter().map(changed).collect())
 }

@@ -35,7 +35,7 @@ pub struct Listing {
 pub struct Item {
     id: i64,
     source: String,
-    /// read, message or write.
+    /// read, message, write, value or create.
     stage: String,
     key: String,
     reason: String,
@@ -66,7 +66,7 @@ impl From<ParkedItem> for Item {
     fn from(
         ParkedItem { id, source, stage, key, reason, remedy, attempts, first_at, last_at }: ParkedItem,
     ) -> Self {
-        let [first_at, last_at] = [first_at, last_at].map(crate::time);
+        let [first_at, last_at] = [first_at, last_at].map(onefold_model::time_text);
         Self { id, source, stage, key, reason, remedy, attempts, first_at, last_at }
     }
 }

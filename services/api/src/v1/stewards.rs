@@ -56,7 +56,7 @@ pub struct Entry {
 impl From<AuditEntry> for Entry {
     fn from(AuditEntry { number, act, stands }: AuditEntry) -> Self {
         let Act { at, actor, action, ids, detail, note } = act;
-        Self { number, at: crate::time(at), actor, action, ids, detail, note, in_force: stands }
+        Self { number, at: onefold_model::time_text(at), actor, action, ids, detail, note, in_force: stands }
     }
 }
 

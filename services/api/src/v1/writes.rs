@@ -16,7 +16,7 @@ use crate::desk::Desk;
 use crate::guard::Caller;
 use crate::input::{Body, Path};
 use crate::problem::Answer;
-use crate::tokens::{hash, hex};
+use crate::tokens::hash;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -63,8 +63,8 @@ pub async fn create(
     // The record's key is made from the header, so a repeat finds its record for as long as that lives.
     let repeatable = headers.get("idempotency-key").filter(|key| !key.is_empty());
     let own_key = match repeatable {
-        Some(key) => hex(&hash(&format!("{} {}", caller.token, hex(key.as_bytes())))[..12]),
-        None => hex(&rand::random::<[u8; 12]>()),
+        Some(key) => hex::encode(&hash(&format!("{} {}", caller.token, hex::encode(key.as_bytes())))[..12]),
+        None => hex::encode(&rand::random::<[u8; 12]>()),
     };
     let is_idempotent = repeatable.is_some();
     let Done { decision, ids } =

@@ -1,18 +1,18 @@
 //! Workbooks. A sheet's reader borrows its workbook, so both live on a thread that hands rows over.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::io::Cursor;
-use std::sync::Arc;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use calamine::{Data, Reader, SheetType, SheetVisible, Sheets};
+use calamine::{Data, DataType, Reader, SheetType, SheetVisible, Sheets};
 use onefold_model::UnknownName;
 
 use crate::header::{self, SAMPLE_ROWS, loose_name};
 use crate::{Error, Opened, Options, Row, Rows, Step};
 
-type Bytes = Cursor<Arc<[u8]>>;
 /// Rows that are not blank. An empty batch is the end.
 type Batch = Result<VecDeque<Row>, Error>;
 
@@ -22,8 +22,8 @@ struct Excel {
     ended: bool,
 }
 
-pub(crate) fn open(bytes: Bytes, options: &Options) -> Opened {
-    if bytes.get_ref().is_empty() {
+pub(crate) fn open(mut bytes: impl Read + Seek + Send + 'static, options: &Options) -> Opened {
+    if bytes.seek(SeekFrom::End(0))? == 0 {
         return Err(Error::Empty);
     }
     let (sender, batches) = sync_channel(4);
@@ -46,8 +46,8 @@ pub(crate) fn open(bytes: Bytes, options: &Options) -> Opened {
 
 /// A workbook's visible sheets.
 pub fn sheet_names(path: &std::path::Path) -> Result<Vec<String>, Error> {
-    let bytes: Bytes = Cursor::new(std::fs::read(path)?.into());
-    let workbook = calamine::open_workbook_auto_from_rs(bytes).map_err(damaged)?;
+    let file = File::open(path)?;
+    let workbook = calamine::open_workbook_auto_from_rs(&file).map_err(damaged)?;
     Ok(workbook.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect())
 }
 
@@ -74,17 +74,38 @@ impl Rows for Excel {
     }
 }
 
+/// The library takes a copy of its input for each kind of workbook that it tries.
+#[derive(Clone)]
+struct Shared<'a>(&'a RefCell<dyn Input + 'a>);
+
+trait Input: Read + Seek {}
+
+impl<T: Read + Seek> Input for T {}
+
+impl Read for Shared<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.borrow_mut().read(buffer)
+    }
+}
+
+impl Seek for Shared<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.borrow_mut().seek(to)
+    }
+}
+
 fn damaged(cause: impl Display) -> Error {
     Error::Workbook(cause.to_string())
 }
 
-fn send_rows(bytes: Bytes, options: &Options, sender: &SyncSender<Batch>) -> Result<(), Error> {
-    let mut workbook = calamine::open_workbook_auto_from_rs(bytes).map_err(damaged)?;
+fn send_rows(bytes: impl Read + Seek, options: &Options, sender: &SyncSender<Batch>) -> Result<(), Error> {
+    let bytes = RefCell::new(bytes);
+    let mut workbook = calamine::open_workbook_auto_from_rs(Shared(&bytes)).map_err(damaged)?;
     let sheet = choose_sheet(&mut workbook, options)?;
     each_batch(&mut workbook, &sheet, |batch| sender.send(Ok(batch)).is_ok())
 }
 
-fn choose_sheet(workbook: &mut Sheets<Bytes>, options: &Options) -> Result<String, Error> {
+fn choose_sheet(workbook: &mut Sheets<impl Read + Seek>, options: &Options) -> Result<String, Error> {
     let sheets = workbook.sheets_metadata().to_vec();
     let names = || sheets.iter().map(|sheet| sheet.name.as_str());
     if let Some(wanted) = &options.sheet {
@@ -115,13 +136,13 @@ fn choose_sheet(workbook: &mut Sheets<Bytes>, options: &Options) -> Result<Strin
 
 /// Hands over the sheet's rows for as long as `take` returns true.
 fn each_batch(
-    workbook: &mut Sheets<Bytes>,
+    workbook: &mut Sheets<impl Read + Seek>,
     sheet: &str,
     mut take: impl FnMut(VecDeque<Row>) -> bool,
 ) -> Result<(), Error> {
     let (mut batch, mut row) = (VecDeque::new(), Row::default());
     let mut wanted = true;
-    each_cell(workbook, sheet, |(number, column), text| {
+    each_cell(workbook, sheet, |(number, column), (text, is_number)| {
         if row.line() != u64::from(number) + 1 {
             batch.extend((!row.is_blank()).then(|| row.clone()));
             row.start(u64::from(number) + 1);
@@ -130,7 +151,7 @@ fn each_batch(
             }
         }
         row.resize(row.width().max(column as usize));
-        row.push(text.trim());
+        row.push_as(text.trim(), is_number);
         wanted
     })?;
     batch.extend((!row.is_blank()).then_some(row));
@@ -140,17 +161,18 @@ fn each_batch(
     Ok(())
 }
 
-/// Only xlsx streams. The older and rarer formats are read a sheet at a time.
+/// Gives each cell's text, and whether it is a number. Only xlsx streams.
+/// The older and rarer formats are read a sheet at a time.
 fn each_cell(
-    workbook: &mut Sheets<Bytes>,
+    workbook: &mut Sheets<impl Read + Seek>,
     sheet: &str,
-    mut take: impl FnMut((u32, u32), &str) -> bool,
+    mut take: impl FnMut((u32, u32), (&str, bool)) -> bool,
 ) -> Result<(), Error> {
     let Sheets::Xlsx(xlsx) = workbook else {
         let range = workbook.worksheet_range(sheet).map_err(damaged)?;
         let (top, left) = range.start().unwrap_or((0, 0));
         range.used_cells().all(|(row, column, cell)| {
-            take((top + row as u32, left + column as u32), &text(cell.clone(), ""))
+            take((top + row as u32, left + column as u32), (&text(cell.clone(), ""), cell.is_float()))
         });
         return Ok(());
     };
@@ -161,7 +183,7 @@ fn each_cell(
         if cell.get_position().1 as usize >= crate::keyed::MOST_COLUMNS {
             return Err(damaged("a cell lies beyond the last column"));
         }
-        if !text.is_empty() && !take(cell.get_position(), &text) {
+        if !text.is_empty() && !take(cell.get_position(), (&text, cell.get_value().is_float())) {
             break;
         }
     }

@@ -22,9 +22,9 @@ impl Records for JsonLines {
     fn next_record(&mut self) -> Result<Option<Result<Record, Malformed>>, Error> {
         while let Some(found) = self.0.peek(0)? {
             let (line, raw) = (self.0.number, self.0.bytes(0, found.end));
-            let mut values = Vec::new();
-            let record = match flatten(raw, "", 0, &mut values) {
-                Ok(()) => Some(Ok(Record { line, values })),
+            let mut record = Record { line, ..Record::default() };
+            let record = match flatten(raw, "", 0, &mut record) {
+                Ok(()) => Some(Ok(record)),
                 Err(_) if str::from_utf8(raw).is_ok_and(is_padding) => None,
                 Err(_) if line == 1 && raw.starts_with(b"[") => {
                     let problem = "a JSON array, not JSON Lines; convert it with `jq -c '.[]'`".to_owned();
@@ -54,25 +54,20 @@ impl Records for JsonLines {
 
 /// One JSON object's values, named and written as in JSON Lines. `null` is empty.
 pub fn json_cells(json: &[u8]) -> Option<Vec<(String, String)>> {
-    let mut values = Vec::new();
-    flatten(json, "", 0, &mut values).ok().map(|()| values)
+    let mut record = Record::default();
+    flatten(json, "", 0, &mut record).ok().map(|()| record.values)
 }
 
-fn flatten(
-    json: &[u8],
-    prefix: &str,
-    depth: usize,
-    values: &mut Vec<(String, String)>,
-) -> serde_json::Result<()> {
+fn flatten(json: &[u8], prefix: &str, depth: usize, record: &mut Record) -> serde_json::Result<()> {
     let mut parser = serde_json::Deserializer::from_slice(json);
-    parser.deserialize_map(Object { prefix, depth, values })?;
+    parser.deserialize_map(Object { prefix, depth, record })?;
     parser.end()
 }
 
 struct Object<'a> {
     prefix: &'a str,
     depth: usize,
-    values: &'a mut Vec<(String, String)>,
+    record: &'a mut Record,
 }
 
 impl<'de> Visitor<'de> for Object<'_> {
@@ -88,11 +83,17 @@ impl<'de> Visitor<'de> for Object<'_> {
             let json = value.get();
             match json.bytes().next() {
                 Some(b'{') if self.depth >= DEEPEST => return Err(A::Error::custom("too deep")),
-                Some(b'{') => flatten(json.as_bytes(), &(name + "."), self.depth + 1, self.values)
+                Some(b'{') => flatten(json.as_bytes(), &(name + "."), self.depth + 1, self.record)
                     .map_err(A::Error::custom)?,
-                Some(b'"') => self.values.push((name, serde_json::from_str(json).map_err(A::Error::custom)?)),
-                Some(b'n') => self.values.push((name, String::new())),
-                _ => self.values.push((name, json.to_owned())),
+                Some(b'"') => {
+                    self.record.values.push((name, serde_json::from_str(json).map_err(A::Error::custom)?))
+                }
+                Some(b'n') => self.record.values.push((name, String::new())),
+                first => {
+                    let is_number = matches!(first, Some(b'-' | b'0'..=b'9'));
+                    self.record.numbers.extend(is_number.then_some(self.record.values.len()));
+                    self.record.values.push((name, json.to_owned()));
+                }
             }
         }
         Ok(())

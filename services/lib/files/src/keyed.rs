@@ -12,10 +12,13 @@ const HEADER_RECORDS: usize = 1000;
 pub(crate) const MOST_COLUMNS: usize = 16_384;
 pub(crate) const DEEPEST: usize = 64;
 
+#[derive(Default)]
 pub(crate) struct Record {
     pub line: u64,
     /// Nested names are joined with full stops.
     pub values: Vec<(String, String)>,
+    /// The places of the values that are numbers and not text, in order.
+    pub numbers: Vec<usize>,
 }
 
 pub(crate) trait Records: Send + 'static {
@@ -101,14 +104,15 @@ impl<R: Records> Rows for Keyed<R> {
                 Some(Err(malformed)) => return Ok(Step::Malformed(malformed)),
                 Some(Ok(record)) => record,
             };
-        let mut cells = vec![""; self.seen.len()];
-        for (name, value) in &record.values {
+        let mut cells = vec![("", false); self.seen.len()];
+        for (place, (name, value)) in record.values.iter().enumerate() {
             if let Some(&column) = self.exact.get(name).or_else(|| self.loose.get(&loose_name(name))) {
-                (cells[column], self.seen[column]) = (value, true);
+                (cells[column], self.seen[column]) =
+                    ((value.as_str(), record.numbers.binary_search(&place).is_ok()), true);
             }
         }
         row.start(record.line);
-        cells.into_iter().for_each(|cell| row.push(cell));
+        cells.into_iter().for_each(|(text, is_number)| row.push_as(text, is_number));
         Ok(Step::Filled)
     }
 

@@ -13,6 +13,7 @@ mod header;
 mod json_lines;
 mod keyed;
 mod lines;
+mod listing;
 mod options;
 mod reports;
 mod row;
@@ -21,7 +22,7 @@ mod tests;
 mod xml;
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{Read, Seek};
 use std::path::Path;
 
 pub use dictionaries::{DictionariesError, read_dictionaries};
@@ -30,9 +31,10 @@ pub use excel::sheet_names;
 pub use formulas::needs_guard;
 pub use header::{loose_name, position};
 pub use json_lines::json_cells;
+pub use listing::matching;
 pub use onefold_model::{Encoding, FixedColumn, Format};
 pub use options::Options;
-pub use reports::{Marks, is_total};
+pub use reports::{Marks, has_doubtful_point, is_total};
 pub use row::{Entry, Malformed, Row};
 
 /// A longer row is taken for damage, such as a quote that never closes.
@@ -67,18 +69,14 @@ impl Reader {
         Self::new(File::open(path)?, &Options { format: Some(options.format_of(path)), ..options.clone() })
     }
 
-    /// Reads CSV unless `options` state another format. A workbook is held in memory, still compressed.
-    pub fn new(mut input: impl Read + Send + 'static, options: &Options) -> Result<Self, Error> {
+    /// Reads CSV unless `options` state another format.
+    pub fn new(input: impl Read + Seek + Send + 'static, options: &Options) -> Result<Self, Error> {
         let (header, rows) = match options.format.as_ref().unwrap_or(&Format::Delimited) {
             Format::Delimited => delimited::open(options.decode(input), options),
             Format::JsonLines => json_lines::open(options.decode(input), options),
             Format::Xml => xml::open(options.decode(input), options),
             Format::Fixed(columns) => fixed::open(options.decode(input), columns),
-            Format::Excel => {
-                let mut bytes = Vec::new();
-                input.read_to_end(&mut bytes)?;
-                excel::open(Cursor::new(bytes.into()), options)
-            }
+            Format::Excel => excel::open(input, options),
         }?;
         Ok(Self { header, rows, row: Row::default() })
     }

@@ -37,6 +37,11 @@ impl Marks {
     }
 }
 
+/// Whether it has a point that could part thousands or decimals.
+pub fn has_doubtful_point(number: &str) -> bool {
+    last_mark(number) == Some(('.', true))
+}
+
 /// The last point or comma that a digit follows, and whether it could part thousands.
 fn last_mark(number: &str) -> Option<(char, bool)> {
     let number = number.trim_matches(|c: char| !c.is_ascii_digit());

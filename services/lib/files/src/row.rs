@@ -37,6 +37,7 @@ pub struct Row {
     text: String,
     /// Where each cell ends in `text`.
     ends: Vec<usize>,
+    numbers: Vec<usize>,
 }
 
 impl Row {
@@ -50,6 +51,11 @@ impl Row {
         let end = *self.ends.get(column)?;
         let start = column.checked_sub(1).map_or(0, |before| self.ends[before]);
         (start < end).then(|| &self.text[start..end])
+    }
+
+    /// Whether the file holds the cell as a number and not as text, so that its point is the decimal one.
+    pub fn is_number(&self, column: usize) -> bool {
+        self.numbers.binary_search(&column).is_ok()
     }
 
     pub fn cells(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
@@ -77,6 +83,7 @@ impl Row {
         self.line = line;
         self.text.clear();
         self.ends.clear();
+        self.numbers.clear();
     }
 
     /// Adds to the cell that the next `push` ends.
@@ -87,6 +94,11 @@ impl Row {
     pub(crate) fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.ends.push(self.text.len());
+    }
+
+    pub(crate) fn push_as(&mut self, text: &str, is_number: bool) {
+        self.numbers.extend(is_number.then_some(self.ends.len()));
+        self.push(text);
     }
 
     pub(crate) fn resize(&mut self, width: usize) {

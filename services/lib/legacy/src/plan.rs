@@ -83,6 +83,12 @@ impl Plan {
         columns.iter().map(|column| self.name(table, column)).collect()
     }
 
+    /// What follows an UPDATE's assignments. A column that is assigned, even to itself, is not stamped.
+    pub fn unstamped(&self) -> String {
+        let stamping = self.main().shape.columns.iter().filter(|column| column.stamps_updates);
+        stamping.map(|column| format!(", {0} = {0}", self.dialect.quote(&column.name))).collect()
+    }
+
     /// The source's key columns, with no alias.
     pub fn bare_key(&self) -> Vec<String> {
         self.main().key.iter().map(|column| self.dialect.quote(&column.name)).collect()
@@ -192,7 +198,7 @@ pub fn key(dialect: &dyn Dialect, shape: &Shape, names: &[String]) -> Result<Vec
 }
 
 pub fn backref(dialect: &dyn Dialect, shape: &Shape, name: &str) -> Result<Column> {
-    let add = format!("ALTER TABLE {} ADD {} BIGINT", dialect.table(shape), dialect.quote(name));
+    let add = dialect.add_backref(shape, name);
     let remedy = format!(
         "Where none can be added, write backref = {{ table = \"onefold_links\" }}. To add it, run: {add}"
     );

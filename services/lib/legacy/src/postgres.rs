@@ -5,7 +5,7 @@ use itertools::Itertools;
 use jiff::Zoned;
 use jiff::tz::{Offset, TimeZone};
 use onefold_model::{Grid, Result, SecretUrl};
-use onefold_sql::{Db, quoted};
+use onefold_sql::{Db, postgres_literal, quoted};
 
 use crate::plan::Plan;
 use crate::server::{Access, Activity, Assignment, Dialect, Open, OpenWork, Server};
@@ -13,9 +13,11 @@ use crate::shape::{self, Class, Column, Shape};
 use crate::stamp;
 
 /// Every statement here finds a few rows by an index. The planner would often rather scan a whole
-/// table for each of them, which makes a pass over that table quadratic.
+/// table for each of them, which makes a pass over that table quadratic. A row that a policy
+/// hid would pass for deleted, so a query that one applies to must fail.
 const SESSION: &str = "SET jit = off; SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
-    SET default_transaction_isolation = 'read committed'; SET bytea_output = hex; SET max_parallel_workers_per_gather = 0;";
+    SET default_transaction_isolation = 'read committed'; SET bytea_output = hex; SET max_parallel_workers_per_gather = 0; \
+    SET row_security = off;";
 
 /// A database that declares no encoding holds any bytes, and one that is not UTF-8 would fail a whole page.
 const RAW_BYTES: &str = "SELECT set_config('client_encoding', 'SQL_ASCII', false) \
@@ -55,10 +57,6 @@ impl Postgres {
     }
 }
 
-pub fn text_literal(text: &str) -> String {
-    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
-}
-
 fn class(sql_type: &str, category: &str) -> Class {
     match (sql_type, category) {
         ("smallint" | "integer" | "bigint", _) => Class::Integer,
@@ -78,12 +76,12 @@ impl Server for Postgres {
         &PostgresDialect
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Grid> {
-        self.db.run(sql).await
+    async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
+        self.db.run_within(sql, bytes).await
     }
 
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {
-        let exact = text_literal(&table.splitn(2, '.').map(quoted).join("."));
+        let exact = postgres_literal(&table.splitn(2, '.').map(quoted).join("."));
         let sql = format!(
             "SELECT c.oid, n.nspname, c.relname, c.relkind <> 'p' AND (c.relkind <> 'r' OR c.relhassubclass) \
              FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
@@ -210,7 +208,7 @@ impl Dialect for PostgresDialect {
             Class::Integer => text.parse::<i64>().is_ok().then(|| text.to_owned()),
             Class::Decimal => shape::is_decimal(text).then(|| text.to_owned()),
             _ if column.sql_type == "uuid" && !is_uuid() || text.contains('\0') => None,
-            _ => Some(text_literal(text)),
+            _ => Some(postgres_literal(text)),
         };
         literal.into_iter().collect()
     }

@@ -20,6 +20,9 @@ use crate::stamp;
 
 /// A statement's rows are held in memory, so their number follows their size.
 const PAGE_BYTES: usize = 4 << 20;
+/// Where rows are suddenly wider, a page is given up at this size, and asked for again in smaller ones.
+const MOST_PAGE_BYTES: usize = 4 * PAGE_BYTES;
+const FEWEST_PAGE_ROWS: usize = 8;
 const FIRST_PAGE_ROWS: usize = 128;
 const PAGE_ROWS: usize = 10_000;
 const RANGE_KEYS: usize = 100;
@@ -65,18 +68,24 @@ impl Reader {
         Ok(reader)
     }
 
-    /// How many keys `read` should be given.
-    pub fn keys_at_once(&self) -> usize {
-        self.page_rows.min(keys_per_statement(self.plan.dialect, self.plan.main().key.len()))
-    }
-
-    /// The rows that the database finds by these keys. It may spell their keys differently.
-    pub async fn read(&mut self, keys: &[String]) -> Result<Vec<Rows>> {
-        let Some(range) = self.range_of(keys) else {
-            return self.select(&self.among(0, &self.plan.main().key, keys), |_| true).await;
-        };
-        let asked: HashSet<&str> = keys.iter().map(String::as_str).collect();
-        self.select(&range, |key| asked.contains(key)).await
+    /// Takes as many keys from the front as one statement should. Gives them, with the rows that the database
+    /// finds by them. It may spell those rows' keys differently.
+    pub async fn read<'a>(&mut self, keys: &mut &'a [String]) -> Result<(&'a [String], Vec<Rows>)> {
+        let most = keys_per_statement(self.plan.dialect, self.plan.main().key.len());
+        loop {
+            let (asked, rest) = keys.split_at(keys.len().min(self.page_rows).min(most));
+            let batches = match self.range_of(asked) {
+                None => self.select(&self.among(0, &self.plan.main().key, asked), |_| true).await?,
+                Some(range) => {
+                    let asked: HashSet<&str> = asked.iter().map(String::as_str).collect();
+                    self.select(&range, |key| asked.contains(key)).await?
+                }
+            };
+            if let Some(batches) = batches {
+                *keys = rest;
+                return Ok((asked, batches));
+            }
+        }
     }
 
     /// A condition for many integers that lie close together. One range costs a fraction of as many lookups.
@@ -111,11 +120,15 @@ impl Reader {
             return Ok(None);
         }
         let (dialect, names) = (self.plan.dialect, self.plan.names(0, &self.plan.main().key));
-        let mut range: Vec<String> = names.iter().map(|name| format!("{name} IS NOT NULL")).collect();
-        range.extend(scan.after.iter().map(|after| predicate::beyond(dialect, &names, ">", after)));
-        scan.after = self.page_end(&range.join(" AND ")).await?;
-        range.extend(scan.after.iter().map(|end| predicate::beyond(dialect, &names, "<=", end)));
-        let mut page = self.select(&range.join(" AND "), |_| true).await?;
+        let mut rest: Vec<String> = names.iter().map(|name| format!("{name} IS NOT NULL")).collect();
+        rest.extend(scan.after.iter().map(|after| predicate::beyond(dialect, &names, ">", after)));
+        let mut page = loop {
+            scan.after = self.page_end(&rest.join(" AND ")).await?;
+            let end = scan.after.iter().map(|end| predicate::beyond(dialect, &names, "<=", end));
+            if let Some(page) = self.select(&rest.iter().cloned().chain(end).join(" AND "), |_| true).await? {
+                break page;
+            }
+        };
         scan.linked += page.iter().flat_map(|rows| &rows.backrefs).filter(|&&id| id != 0).count();
         if scan.after.is_none() {
             scan.is_done = true;
@@ -135,9 +148,9 @@ impl Reader {
             return Ok(None);
         }
         scan.last_entry = keys.last().cloned();
-        let mut strays = Vec::new();
-        for keys in keys.chunks(self.keys_at_once()) {
-            let batches = self.read(keys).await?;
+        let (mut strays, mut rest) = (Vec::new(), &keys[..]);
+        while !rest.is_empty() {
+            let (keys, batches) = self.read(&mut rest).await?;
             let found: HashSet<&str> = batches.iter().flat_map(Rows::keys).collect();
             strays.extend(keys.iter().filter(|key| !found.contains(key.as_str())).cloned());
         }
@@ -190,17 +203,30 @@ impl Reader {
         predicate::among(&self.plan.names(table, columns), literals)
     }
 
-    async fn select(&mut self, condition: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Rows>> {
-        let grid =
-            self.server.page(&[&self.select.0, condition, &self.select.1].concat(), self.select.2).await?;
+    /// `None` if the rows are too wide for so many, of which `page_rows` then takes note.
+    async fn select(
+        &mut self,
+        condition: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<Vec<Rows>>> {
+        let most = if self.page_rows > FEWEST_PAGE_ROWS { MOST_PAGE_BYTES } else { usize::MAX };
+        let grid = self
+            .server
+            .page(&[&self.select.0, condition, &self.select.1].concat(), self.select.2, most)
+            .await?;
+        let is_cut = grid.bytes() >= most;
         if let Some(row_bytes) = grid.bytes().checked_div(grid.len()) {
-            self.page_rows = (PAGE_BYTES / row_bytes).clamp(8, PAGE_ROWS).min(self.page_rows * 8);
+            let most_rows = if is_cut { self.page_rows / 4 } else { self.page_rows * 8 };
+            self.page_rows = (PAGE_BYTES / row_bytes).min(most_rows).clamp(FEWEST_PAGE_ROWS, PAGE_ROWS);
+        }
+        if is_cut {
+            return Ok(None);
         }
         let mut batches = self.mapped(&grid, &is_wanted);
         if self.source.origin.link_table.is_some() {
             self.look_up_links(&mut batches).await?;
         }
-        Ok(batches)
+        Ok(Some(batches))
     }
 
     /// Until the subscriber has made the side table, no row has an id.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
-use onefold_model::{Database, Grid, Micros, Result, TableSource};
+use onefold_model::{Database, FaultKind, Grid, Micros, Result, TableSource};
 
 use crate::plan::Plan;
 use crate::shape::{Column, Shape};
@@ -34,17 +34,30 @@ pub async fn connect_to(database: &Database, place: String, access: Access) -> R
     })
 }
 
+/// `None` if the server lacks what the statement names, or this user may not see it.
+pub async fn if_allowed(server: &mut dyn Server, sql: &str) -> Result<Option<Grid>> {
+    match server.run(sql).await {
+        Err(fault) if fault.kind == FaultKind::Setup => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// One connection. After an outage, or a cancelled call, drop it.
 #[async_trait]
 pub trait Server: Send {
     fn dialect(&self) -> &'static dyn Dialect;
 
     /// Runs one or more statements, and gives their rows as text.
-    async fn run(&mut self, sql: &str) -> Result<Grid>;
+    async fn run(&mut self, sql: &str) -> Result<Grid> {
+        self.run_within(sql, usize::MAX).await
+    }
+
+    /// The same, but once it holds this many bytes, it lets the other rows pass.
+    async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid>;
 
     /// The same, for one query that gives many rows of this many columns.
-    async fn page(&mut self, query: &str, _width: usize) -> Result<Grid> {
-        self.run(query).await
+    async fn page(&mut self, query: &str, _width: usize, bytes: usize) -> Result<Grid> {
+        self.run_within(query, bytes).await
     }
 
     /// `None` if there is no such table.
@@ -170,6 +183,16 @@ pub trait Dialect: Sync {
     /// How many values a list takes.
     fn longest_list(&self) -> usize {
         5_000
+    }
+
+    /// What ends the definition of a column that `SELECT *` and a bare `INSERT` should not see.
+    fn hidden(&self) -> &'static str {
+        ""
+    }
+
+    /// The statement that adds a column for golden ids.
+    fn add_backref(&self, shape: &Shape, column: &str) -> String {
+        format!("ALTER TABLE {} ADD {} BIGINT{}", self.table(shape), self.quote(column), self.hidden())
     }
 
     fn table(&self, shape: &Shape) -> String {

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::Zoned;
 use jiff::tz::TimeZone;
-use onefold_model::{Fault, FaultKind, Grid, Result};
-use onefold_sql::{Db, quoted};
+use onefold_model::{Fault, Grid, Result};
+use onefold_sql::{Db, literal, quoted};
 use sqlx::sqlite::SqliteConnectOptions;
 use tokio::time::Instant;
 
@@ -17,6 +17,8 @@ use crate::predicate::{self, ROWS_PER_CASE};
 use crate::server::{Access, Activity, Assignment, Dialect, Open, OpenWork, Server};
 use crate::shape::{self, Class, Column, Shape};
 use crate::stamp;
+
+const PACKED_ROW_BYTES: usize = 2_000;
 
 pub struct Sqlite {
     db: Db,
@@ -35,14 +37,6 @@ impl Sqlite {
     }
 }
 
-/// Borrows from the JSON unless it has escapes.
-#[derive(serde::Deserialize)]
-struct Text<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
-
-pub fn text_literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 /// By SQLite's rules of affinity. `Other` is a column that keeps whatever type it is given.
 fn class(sql_type: &str) -> Class {
     match sql_type {
@@ -59,32 +53,35 @@ impl Server for Sqlite {
         &SqliteDialect
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Grid> {
-        self.db.run(sql).await
+    async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
+        self.db.run_within(sql, bytes).await
     }
 
     /// As one JSON text, since the driver takes several times longer to hand over a row than SQLite to find it.
-    async fn page(&mut self, query: &str, width: usize) -> Result<Grid> {
+    /// Wide rows gain nothing by that, and come one by one.
+    async fn page(&mut self, query: &str, width: usize, bytes: usize) -> Result<Grid> {
         let names = (0..width).map(|column| format!("c{column}")).collect_vec();
         let sql = format!(
-            "WITH onefold_page ({}) AS ({query}\n) SELECT json_group_array(json_array({} || '')) FROM onefold_page",
+            "WITH onefold_page ({}) AS ({query}\n) \
+             SELECT json_group_array(CASE WHEN {} <= {PACKED_ROW_BYTES} THEN json_array({} || '') END) FROM onefold_page",
             names.join(", "),
+            names.iter().map(|name| format!("ifnull(octet_length({name}), 0)")).join(" + "),
             names.join(" || '', ")
         );
-        let packed = match self.run(&sql).await {
-            // No text may pass a gigabyte.
-            Err(fault) if fault.kind == FaultKind::Refused => return self.run(query).await,
-            outcome => outcome?,
-        };
-        let rows: Vec<Vec<Option<Text>>> = serde_json::from_str(packed.text(0, 0))
-            .map_err(|_| Fault::outage("a page of rows is garbled"))?;
+        let packed = self.run(&sql).await?;
+        let rows: Vec<Option<Vec<Option<onefold_sql::JsonText>>>> =
+            serde_json::from_str(packed.text(0, 0))
+                .map_err(|_| Fault::outage("a page of rows is garbled"))?;
+        if rows.iter().any(Option::is_none) {
+            return self.run_within(query, bytes).await;
+        }
         let mut grid = Grid::new(width);
-        rows.iter().flatten().for_each(|cell| grid.push(cell.as_ref().map(|text| &*text.0)));
+        rows.iter().flatten().flatten().for_each(|cell| grid.push(cell.as_ref().map(|text| &*text.0)));
         Ok(grid)
     }
 
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {
-        let name = text_literal(table);
+        let name = literal(table);
         let grid = self
             .run(&format!("SELECT name, lower(type), \"notnull\", pk FROM pragma_table_xinfo({name})"))
             .await?;
@@ -182,10 +179,10 @@ impl Dialect for SqliteDialect {
             hex.is_some_and(|hex| hex.len() % 2 == 0 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
         match column.class {
             _ if text.contains('\0') => Vec::new(),
-            _ if is_blob => vec![text_literal(text), text.to_owned()],
+            _ if is_blob => vec![literal(text), text.to_owned()],
             Class::Integer | Class::Decimal if shape::is_decimal(text) => vec![text.to_owned()],
-            Class::Other if shape::is_decimal(text) => vec![text_literal(text), text.to_owned()],
-            _ => vec![text_literal(text)],
+            Class::Other if shape::is_decimal(text) => vec![literal(text), text.to_owned()],
+            _ => vec![literal(text)],
         }
     }
 

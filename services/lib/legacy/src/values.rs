@@ -239,10 +239,7 @@ impl Change for RowWrite {
         keys.retain(|key| !free.contains_key(*key));
         let locked = writer.by_key(&keys, false).await?;
 
-        // A column that is assigned, even to itself, is not stamped.
-        let stamping = writer.plan.main().shape.columns.iter().filter(|column| column.stamps_updates);
-        let unstamped: String =
-            stamping.map(|column| format!(", {0} = {0}", writer.plan.dialect.quote(&column.name))).collect();
+        let unstamped = writer.plan.unstamped();
         let (mut sql, mut done) = (String::new(), Vec::new());
         for row in rows {
             let Some(held) = free.get(&row.key) else { continue };

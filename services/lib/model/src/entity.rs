@@ -135,3 +135,11 @@ named! {
         Priority = "priority",
     }
 }
+
+impl FieldType {
+    /// Whether it is an address, or a part of one.
+    pub fn is_address(self) -> bool {
+        use FieldType::{Address, City, Country, HouseNumber, Postcode, Street};
+        matches!(self, Address | Street | HouseNumber | City | Postcode | Country)
+    }
+}

@@ -45,7 +45,7 @@ impl Fault {
     pub fn tls(cause: impl fmt::Display) -> Self {
         let remedy = "In the URL, `sslrootcert` must name the PEM file of the authority that signed the \
             server's certificate, and the host must be one that the certificate lists";
-        Self { has_remedy: true, ..Self::setup(format!("TLS failed: {cause}")).advise(remedy) }
+        Self::setup(format!("TLS failed: {cause}")).prescribe(remedy)
     }
 
     /// A database's answer. A refusal's text may quote the row, so only its code is printable.
@@ -89,6 +89,12 @@ impl Fault {
             self.message = format!("{}. {remedy}", self.message.trim_end_matches('.'));
         }
         self
+    }
+
+    /// The same, where no other remedy could be right.
+    #[must_use]
+    pub fn prescribe(self, remedy: impl fmt::Display) -> Self {
+        Self { has_remedy: true, ..self.advise(remedy) }
     }
 
     /// The whole story, which may hold personal data.

@@ -35,3 +35,8 @@ pub type GoldenId = i64;
 
 /// Microseconds since 1970, in UTC.
 pub type Micros = i64;
+
+/// RFC 3339, in UTC.
+pub fn time_text(at: Micros) -> String {
+    format!("{:.6}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
+}

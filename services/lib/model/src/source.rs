@@ -90,13 +90,20 @@ impl Source {
 }
 
 impl TableSource {
-    /// Changes whenever the same database would be read differently, so that a sweep is due.
+    /// Changes whenever a saved position would be worth nothing, so that a sweep is due.
     pub fn fingerprint(&self) -> u64 {
-        let Table { database, name, key, capture, audit_column, backref, filter, joins, .. } = &self.origin;
-        let reading =
-            (database, name, key, capture, audit_column, backref, &self.origin.link_table, filter, joins);
-        let mapping = (&self.fields, &self.nulls, &self.origin.writes);
-        xxhash_rust::xxh3::xxh3_64(format!("{reading:?}{mapping:?}").as_bytes())
+        let Table { database, capture, audit_column, backref, link_table, writes, .. } = &self.origin;
+        let following =
+            (self.mapping_fingerprint(), database, capture, audit_column, backref, link_table, writes);
+        xxhash_rust::xxh3::xxh3_64(format!("{following:?}").as_bytes())
+    }
+
+    /// Changes whenever the same rows would give other records.
+    pub fn mapping_fingerprint(&self) -> u64 {
+        let Table { name, key, filter, joins, .. } = &self.origin;
+        xxhash_rust::xxh3::xxh3_64(
+            format!("{:?}", (name, key, filter, joins, &self.fields, &self.nulls)).as_bytes(),
+        )
     }
 }
 

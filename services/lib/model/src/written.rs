@@ -1,6 +1,6 @@
 //! Golden values in legacy columns.
 
-use crate::{ColumnRef, Entity, FieldType, Input, Mapping};
+use crate::{ColumnRef, Entity, Input, Mapping};
 
 /// Whether a column that was given one text still says the same when it gives back the other.
 pub fn alike(a: Option<&str>, b: Option<&str>) -> bool {
@@ -34,10 +34,7 @@ impl Mapping {
 impl Entity {
     /// The other fields of this one's address.
     pub fn rest_of_address(&self, field: usize) -> impl Iterator<Item = usize> {
-        use FieldType::{Address, City, Country, HouseNumber, Postcode, Street};
-        let is_part = |at: usize| {
-            matches!(self.fields[at].kind, Address | Street | HouseNumber | City | Postcode | Country)
-        };
+        let is_part = |at: usize| self.fields[at].kind.is_address();
         let is_beside =
             move |&other: &usize| other != field && self.fields[other].group == self.fields[field].group;
         (0..self.fields.len()).filter(is_beside).filter(move |&other| is_part(field) && is_part(other))

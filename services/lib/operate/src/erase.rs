@@ -29,7 +29,8 @@ pub async fn erase(store: &Store, entity: &str, ids: &[GoldenId]) -> Result<Vec<
     carry_out(&mut session, entity, &orders).await?;
     let mut erased = Vec::new();
     for id in parties {
-        erased.push(Erased { id, suppressed_rows: session.suppressed_under(entity, id).await?.len() });
+        let rows = session.suppressed_under(entity, id).await?;
+        erased.push(Erased { id, suppressed_rows: rows.iter().filter(|(_, is_held)| *is_held).count() });
     }
     session.overwrite_deleted().await?;
     Ok(erased)

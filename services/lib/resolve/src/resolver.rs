@@ -45,6 +45,8 @@ pub struct Outcome {
     pub retired: Vec<Retired>,
     /// The id that a record has left and the one that it has joined, unless the two have merged.
     pub parted: Vec<(GoldenId, GoldenId)>,
+    /// Records that have returned, and taken their old change times back.
+    pub redated: Vec<RecordId>,
     pub ghosts_added: Vec<Ghost>,
     pub ghosts_dropped: Vec<i64>,
     /// Blocks that went over the cap.
@@ -234,6 +236,7 @@ impl Resolver {
             touch_all: std::mem::take(&mut self.new_model),
         };
         let mut outcome = relinking.run(&hood.records, &leaders);
+        self.rulings.unpin_parted(&mut self.corpus, &self.links, &outcome.relinked);
         if !ruled.is_empty() {
             outcome.touched.extend(ruled.iter().filter_map(|&record| self.links.id(record)));
             outcome.touched.sort_unstable();
@@ -402,6 +405,7 @@ impl Resolver {
     pub fn restore_ghost(&mut self, ghost: &Ghost) {
         let row = self.corpus.records.ghost_row(ghost.number);
         self.corpus.records.restore_values(row, ghost.source, &ghost.values);
+        self.corpus.records.set_times(row, &ghost.changed_at);
         self.ghosts.hold(row, ghost.number, ghost.source, ghost.link.clone());
     }
 

@@ -112,10 +112,6 @@ fn readings(kind: FieldType) -> &'static [(Kind, Option<&'static str>)] {
     }
 }
 
-pub(crate) fn is_address(kind: FieldType) -> bool {
-    readings(kind)[0].0.is_address()
-}
-
 /// The fields of each address. A type that repeats within a group starts another address.
 pub(crate) fn gather_fields(entity: &Entity, wanted: impl Fn(FieldType) -> bool) -> Vec<Vec<usize>> {
     let mut wholes: Vec<Vec<usize>> = Vec::new();
@@ -208,7 +204,7 @@ impl Schema {
         let matched = || entity.fields.iter().enumerate().filter(|(_, field)| field.matched);
         let named =
             matched().any(|(_, field)| matches!(field.kind, PersonName | GivenName | FamilyName | OrgName));
-        for (field, definition) in matched().filter(|(_, field)| !is_address(field.kind)) {
+        for (field, definition) in matched().filter(|(_, field)| !field.kind.is_address()) {
             for &(kind, part) in readings(definition.kind) {
                 // A thing with no name field, such as a product, is named by its first text.
                 let names_it = kind == Kind::Text && !named && self.find(Kind::Org).is_none();
@@ -223,7 +219,7 @@ impl Schema {
     }
 
     fn add_addresses(&mut self, entity: &Entity) {
-        let addresses = gather_fields(entity, is_address);
+        let addresses = gather_fields(entity, FieldType::is_address);
         self.addresses = addresses.len();
         let feeding = |fields: &[usize], kind: Kind| -> Vec<(String, Input)> {
             let read = |&field: &usize| {

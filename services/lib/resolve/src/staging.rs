@@ -43,6 +43,7 @@ pub(crate) struct Edits {
     records: Vec<RecordId>,
     positions: HashMap<RecordId, u32>,
     cells: Vec<ValueId>,
+    times: Slab,
     profiles: Slab,
 }
 
@@ -53,6 +54,7 @@ impl Edits {
             let position = self.records.len() as u32;
             self.records.push(record);
             self.cells.extend_from_slice(corpus.records.cells(record));
+            self.times.set(position, &[corpus.records.packed_times(record)]);
             self.profiles.set(position, &[corpus.profile(record).0]);
             position
         });
@@ -73,6 +75,10 @@ impl Edits {
     pub fn cells_before(&self, record: RecordId) -> &[ValueId] {
         let fields = self.cells.len() / self.records.len();
         &self.cells[self.positions[&record] as usize * fields..][..fields]
+    }
+
+    pub fn times_before(&self, record: RecordId) -> &[u8] {
+        self.times.get(self.positions[&record])
     }
 
     pub fn profile_before(&self, record: RecordId) -> Profile<'_> {

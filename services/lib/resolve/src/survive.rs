@@ -11,7 +11,7 @@ use crate::echo::ECHO;
 use crate::parallel::AHEAD;
 use crate::resolver::Source;
 use crate::rulings::Verdict;
-use crate::schema::{Schema, gather_fields, is_address};
+use crate::schema::{Schema, gather_fields};
 use crate::storage::{RecordId, ValueView};
 
 /// A party's golden values, with the record that each came from.
@@ -95,7 +95,7 @@ impl Survivorship {
     pub fn new(entity: &Entity, sources: &[Source], schema: &Schema) -> Self {
         let kinds: Vec<FieldType> = entity.fields.iter().map(|field| field.kind).collect();
         let single =
-            (0..kinds.len()).filter(|&field| !is_address(kinds[field]) && !is_name_part(kinds[field]));
+            (0..kinds.len()).filter(|&field| !kinds[field].is_address() && !is_name_part(kinds[field]));
         let groups = single.map(|field| vec![field]).chain(gather_fields(entity, is_name_part));
         let whole = |fields: Vec<usize>| {
             let chosen = fields.iter().find_map(|&field| entity.fields[field].survive.as_ref());
@@ -109,7 +109,7 @@ impl Survivorship {
                 fields,
             }
         };
-        let wholes = groups.chain(gather_fields(entity, is_address)).map(whole).collect();
+        let wholes = groups.chain(gather_fields(entity, FieldType::is_address)).map(whole).collect();
         Self { slots: (0..kinds.len()).map(|field| schema.slot_of_field(field)).collect(), kinds, wholes }
     }
 
@@ -256,7 +256,7 @@ impl<'a> Ballot<'a, '_> {
                     .filter_map(|&field| Some((field, values[field]?.0, self.value(member, field)?)))
             };
             let anchored = |(field, ..): (usize, _, _)| {
-                !is_address(self.kinds[field])
+                !self.kinds[field].is_address()
                     || matches!(self.kinds[field], FieldType::Street | FieldType::Address)
             };
             let same = || {

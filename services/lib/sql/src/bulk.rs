@@ -22,19 +22,10 @@ impl Db {
     }
 
     pub fn batches<'a>(&'a mut self, sql: &str) -> BoxStream<'a, Result<Grid>> {
-        let (script, place) = (sqlx::raw_sql(AssertSqlSafe(sql)), self.place().to_owned());
-        let rows = match &mut self.driver {
-            Driver::Postgres(db) => db.fetch(script).map_ok(Row::Postgres).left_stream(),
-            Driver::Sqlite(db) => db.fetch(script).map_ok(Row::Sqlite).right_stream(),
-        };
+        let (place, rows) = (self.place().to_owned(), self.driver.script(sql));
         let grid = move |rows: Vec<Row>| {
-            let mut grid = Grid::new(rows.first().map_or(0, Row::width));
-            for row in &rows {
-                for column in 0..grid.width() {
-                    grid.push_bytes(row.text_bytes(column)?);
-                }
-            }
-            Ok(grid)
+            let mut grid = Grid::default();
+            rows.iter().try_for_each(|row| row.append_to(&mut grid)).map(|()| grid)
         };
         let chunks = rows.try_chunks(Grid::BATCH_ROWS);
         chunks.map(move |rows| grid(rows.map_err(|error| fault(error.1).at(&place))?)).boxed()

@@ -3,7 +3,7 @@
 use std::convert::identity;
 use std::sync::Arc;
 
-use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures::stream::{BoxStream, Stream, StreamExt, TryStreamExt};
 use futures::{FutureExt, TryFutureExt};
 use onefold_model::{Fault, Grid, Result, SecretUrl};
 use onefold_runtime::unless_silent;
@@ -99,7 +99,7 @@ impl Db {
         watched(self.backend.clone(), statement.map_err(fault)).await.map_err(|fault| fault.at(&self.place))
     }
 
-    pub fn stream<'a>(&'a mut self, sql: &str, params: &[Param<'_>]) -> BoxStream<'a, Result<Row>> {
+    fn stream<'a>(&'a mut self, sql: &str, params: &[Param<'_>]) -> BoxStream<'a, Result<Row>> {
         let rows = match &mut self.driver {
             Driver::Postgres(db) => {
                 db.fetch(bound!(sql, params, identity)).map_ok(Row::Postgres).left_stream()
@@ -107,6 +107,39 @@ impl Db {
             Driver::Sqlite(db) => db.fetch(bound!(sql, params, json)).map_ok(Row::Sqlite).right_stream(),
         };
         rows.map_err(|error| fault(error).at(&self.place)).boxed()
+    }
+
+    /// Appends rows to a PostgreSQL table, by a `COPY ... FROM STDIN`.
+    pub async fn copy_in(&mut self, sql: &str, rows: Vec<u8>) -> Result<()> {
+        let Driver::Postgres(db) = &mut self.driver else {
+            return Err(Fault::setup("only PostgreSQL has COPY"));
+        };
+        let copy = async {
+            let mut copy = db.copy_in_raw(sql).await?;
+            copy.send(rows).await?;
+            copy.finish().await.map(drop)
+        };
+        watched(self.backend.clone(), copy.map_err(fault)).await.map_err(|fault| fault.at(&self.place))
+    }
+
+    /// Gives each row to `take` as it arrives.
+    pub async fn each(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut take: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let (backend, place) = (self.backend.clone(), self.place.clone());
+        let mut rows = self.stream(sql, params);
+        loop {
+            // The server may have sent its last row long before that is taken, so only a wait is watched.
+            let next = match rows.try_next().now_or_never() {
+                Some(next) => next,
+                None => watched(backend.clone(), rows.try_next()).await.map_err(|fault| fault.at(&place)),
+            };
+            let Some(row) = next? else { return Ok(()) };
+            take(&row)?;
+        }
     }
 
     pub async fn rows(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
@@ -124,24 +157,35 @@ impl Db {
 
     /// Runs one or more statements without preparing them, and gives their rows as text.
     pub async fn run(&mut self, sql: &str) -> Result<Grid> {
-        watched(self.backend.clone(), self.grid(sql)).await.map_err(|fault| fault.at(&self.place))
+        self.run_within(sql, usize::MAX).await
     }
 
-    async fn grid(&mut self, sql: &str) -> Result<Grid> {
-        let script = sqlx::raw_sql(AssertSqlSafe(sql));
-        let mut rows = match &mut self.driver {
-            Driver::Postgres(db) => db.fetch(script).map_ok(Row::Postgres).left_stream(),
-            Driver::Sqlite(db) => db.fetch(script).map_ok(Row::Sqlite).right_stream(),
-        };
-        let mut grid = Grid::default();
+    /// The same, but once it holds this many bytes, it lets the other rows pass.
+    pub async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
+        watched(self.backend.clone(), self.grid(sql, bytes)).await.map_err(|fault| fault.at(&self.place))
+    }
+
+    async fn grid(&mut self, sql: &str, most_bytes: usize) -> Result<Grid> {
+        let (mut rows, mut grid) = (self.driver.script(sql), Grid::default());
         while let Some(row) = rows.try_next().await.map_err(fault)? {
-            if grid.is_empty() {
-                grid = Grid::new(row.width());
-            }
-            for column in 0..grid.width() {
-                grid.push_bytes(row.text_bytes(column)?);
+            if grid.bytes() < most_bytes {
+                row.append_to(&mut grid)?;
             }
         }
         Ok(grid)
+    }
+}
+
+impl Driver {
+    /// The rows of statements that are not prepared.
+    pub(crate) fn script<'a>(
+        &'a mut self,
+        sql: &str,
+    ) -> impl Stream<Item = sqlx::Result<Row>> + Send + use<'a> {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self {
+            Self::Postgres(db) => db.fetch(script).map_ok(Row::Postgres).left_stream(),
+            Self::Sqlite(db) => db.fetch(script).map_ok(Row::Sqlite).right_stream(),
+        }
     }
 }

@@ -4,11 +4,17 @@ use onefold_model::{Fault, FaultKind};
 use sqlx::Error;
 use sqlx::postgres::PgDatabaseError;
 
+const SEES_ALL_ROWS: &str = "Hidden rows would pass for deleted ones. Run: ALTER ROLE <user> BYPASSRLS";
+
 pub fn fault(error: Error) -> Fault {
     match &error {
         Error::Database(cause) => {
             let code = cause.code().unwrap_or_default();
             let kind = match cause.try_downcast_ref::<PgDatabaseError>() {
+                // It shares its code with a missing grant.
+                Some(cause) if cause.routine() == Some("check_enable_rls") => {
+                    return Fault::setup(cause.message()).prescribe(SEES_ALL_ROWS);
+                }
                 Some(_) => postgres_kind(&code),
                 None => sqlite_kind(code.parse().unwrap_or(0)),
             };

@@ -11,12 +11,25 @@ mod values;
 
 pub use connection::{Db, Driver};
 pub use faults::fault;
-pub use values::{Param, Row};
+pub use values::{JsonText, Param, Row};
 
 /// Quotes an identifier the standard way.
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// Text as a literal in standard SQL, where a backslash means nothing.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// The same for PostgreSQL, whatever its settings say of backslashes.
+pub fn postgres_literal(text: &str) -> String {
+    format!("E{}", literal(&text.replace('\\', "\\\\")))
+}
+
+/// Where PostgreSQL's protocols count time from.
+pub const POSTGRES_EPOCH: onefold_model::Micros = 946_684_800_000_000;
 
 /// Whether this user is barred from writing a SQLite file. It asks the system, and writes nothing.
 pub fn is_write_protected(file: &std::path::Path) -> bool {

@@ -1,6 +1,6 @@
 //! Values on their way into a statement, and out of a row.
 
-use onefold_model::Result;
+use onefold_model::{Grid, Result};
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Decode, Postgres, Row as _, Sqlite};
@@ -56,7 +56,15 @@ impl Row {
         .map_err(fault)
     }
 
-    pub(crate) fn width(&self) -> usize {
+    /// An empty grid takes this row's width.
+    pub(crate) fn append_to(&self, grid: &mut Grid) -> Result<()> {
+        if grid.is_empty() {
+            *grid = Grid::new(self.width());
+        }
+        (0..grid.width()).try_for_each(|column| self.text_bytes(column).map(|text| grid.push_bytes(text)))
+    }
+
+    fn width(&self) -> usize {
         match self {
             Self::Postgres(row) => row.len(),
             Self::Sqlite(row) => row.len(),
@@ -64,10 +72,14 @@ impl Row {
     }
 
     /// The column's text as the database holds it. SQLite does not check that it is UTF-8.
-    pub(crate) fn text_bytes(&self, column: usize) -> Result<Option<&[u8]>> {
+    fn text_bytes(&self, column: usize) -> Result<Option<&[u8]>> {
         match self {
             Self::Postgres(row) => Ok(row.try_get_raw(column).map_err(fault)?.as_bytes().ok()),
             Self::Sqlite(_) => self.get(column),
         }
     }
 }
+
+/// A string in a row's JSON. It borrows from the row unless it has escapes.
+#[derive(serde::Deserialize)]
+pub struct JsonText<'a>(#[serde(borrow)] pub std::borrow::Cow<'a, str>);

@@ -1,14 +1,13 @@
 //! PostgreSQL's binary COPY format, which the server neither scans nor parses.
 
 use jiff::civil::{Date, date};
-use onefold_model::Micros;
+use onefold_sql::POSTGRES_EPOCH;
 
 use crate::Cell;
 
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 const EPOCH: Date = date(2000, 1, 1);
-const EPOCH_MICROS: Micros = 946_684_800_000_000;
 
 pub fn write_row<'a>(bytes: &mut Vec<u8>, row: impl IntoIterator<Item = Cell<'a>>) {
     let start = bytes.len();
@@ -27,7 +26,7 @@ fn write_cell(bytes: &mut Vec<u8>, cell: Cell) {
         Cell::Int(value) => put(Some(&value.to_be_bytes())),
         Cell::Flag(value) => put(Some(&[value.into()])),
         Cell::Text(text) => put(Some(text.as_bytes())),
-        Cell::Time(at, _) => put(Some(&(at - EPOCH_MICROS).to_be_bytes())),
+        Cell::Time(at, _) => put(Some(&(at - POSTGRES_EPOCH).to_be_bytes())),
         Cell::Date(text) => {
             let days = |day: Date| ((day.duration_since(EPOCH).as_hours() / 24) as i32).to_be_bytes();
             put(text.parse().ok().map(days).as_ref().map(|days| &days[..]));

@@ -1,16 +1,15 @@
-//! What warehouse jobs need of the store: their locks, the record of their runs, and each source's rows.
+//! What warehouse jobs need of the store: their locks, and the record of their runs.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 
-use itertools::Itertools;
 use onefold_model::{Database, Fault, Micros, Result};
-use onefold_sql::{Db, Param, Row, quoted};
+use onefold_sql::{Db, Param, Row};
 use serde::{Deserialize, Serialize};
 
 use crate::migrations::lock_file;
-use crate::{Session, Store};
+use crate::{Session, Store, parse_stored};
 
 /// How many runs of each job are remembered.
 const RUNS_KEPT: i64 = 100;
@@ -50,6 +49,8 @@ pub struct JobRun {
     pub arguments: BTreeMap<String, String>,
     /// Those that are done.
     pub steps: Vec<StepRun>,
+    /// The steps that must not be done twice, and whose commit may or may not have happened.
+    pub in_doubt: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -75,10 +76,11 @@ impl JobRun {
 
     /// `db` is any connection to the store, so that a run can end in the commit of its own work.
     pub async fn save(&self, db: &mut Db) -> Result<()> {
-        let sql = "UPDATE onefold_job_runs SET state = $2, ended_at = $3, error = $4, arguments = $5, steps = $6 \
-                   WHERE id = $1";
+        let sql = "UPDATE onefold_job_runs SET state = $2, ended_at = $3, error = $4, arguments = $5, steps = $6, \
+                   in_doubt = $7 WHERE id = $1";
         let arguments = serde_json::to_string(&self.arguments).map_err(Fault::setup)?;
         let steps = serde_json::to_string(&self.steps).map_err(Fault::setup)?;
+        let in_doubt = serde_json::to_string(&self.in_doubt).map_err(Fault::setup)?;
         let (state, end, error) = (self.state.name(), self.ended_at.unwrap_or(0), self.error.as_deref());
         let params = [
             self.run.into(),
@@ -87,6 +89,7 @@ impl JobRun {
             Param::Text(error),
             (&arguments).into(),
             (&steps).into(),
+            (&in_doubt).into(),
         ];
         db.execute(sql, &params).await.map(drop)
     }
@@ -101,8 +104,9 @@ impl JobRun {
             started_at: row.get(3)?,
             ended_at: Some(row.get(4)?).filter(|&end| end != 0),
             error: row.get(5)?,
-            arguments: serde_json::from_str(row.get(6)?).map_err(Fault::setup)?,
-            steps: serde_json::from_str(row.get(7)?).map_err(Fault::setup)?,
+            arguments: parse_stored(row.get(6)?)?,
+            steps: parse_stored(row.get(7)?)?,
+            in_doubt: parse_stored(row.get(8)?)?,
         })
     }
 }
@@ -148,7 +152,7 @@ impl JobLock {
 }
 
 async fn runs(db: &mut Db, condition: &str, params: &[Param<'_>]) -> Result<Vec<JobRun>> {
-    let columns = "id, job, state, started_at, ended_at, error, arguments, steps";
+    let columns = "id, job, state, started_at, ended_at, error, arguments, steps, in_doubt";
     let sql = format!("SELECT {columns} FROM onefold_job_runs WHERE {condition}");
     db.rows(&sql, params).await?.iter().map(JobRun::read).collect()
 }
@@ -207,32 +211,4 @@ impl Store {
         }
         Ok(found)
     }
-}
-
-/// A query for an entity's linked source rows: `_source`, `_key`, `_id`, and these fields as they were read.
-/// Each field's place is looked up as the query runs, since a change of the config moves it.
-pub fn records_query(entity: &str, fields: &[&str], on_postgres: bool) -> String {
-    let [records, links] = ["records", "links"].map(|part| quoted(&format!("onefold_{entity}_{part}")));
-    let (list, place, values, once) = match on_postgres {
-        // `jsonb` refuses a NUL, and the offset has each row parsed only once.
-        true => (
-            "jsonb_array_elements_text(e.fields::jsonb) WITH ORDINALITY f",
-            "f.ordinality::integer - 1",
-            r"replace(r.fields, '\u0000', '\ufffd')::jsonb",
-            " OFFSET 0",
-        ),
-        false => ("json_each(e.fields) f", "f.key", "r.fields", ""),
-    };
-    let field = |name: &&str| {
-        let found = format!("e.name = '{entity}' AND f.value = '{name}'");
-        format!(
-            "_values ->> (SELECT {place} FROM onefold_entities e, {list} WHERE {found}) AS {}",
-            quoted(name)
-        )
-    };
-    format!(
-        "SELECT _source, _key, _id,\n    {}\n  FROM (SELECT r.source AS _source, r.key AS _key, l.id AS _id, \
-         {values} AS _values\n    FROM {records} r JOIN {links} l ON l.key = r.key AND l.source = r.source{once}) AS r",
-        fields.iter().map(field).join(",\n    ")
-    )
 }

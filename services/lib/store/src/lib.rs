@@ -25,11 +25,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use calls::CallState;
-pub use entity::GoldenRow;
 pub use entity::{
     Address, ColumnKind, Delta, EntityState, Filled, Fingerprint, GoldenColumn, Layout, Offer, StoredGhost,
     StoredLink, StoredRecord, Version, WrittenCell,
 };
+pub use entity::{GoldenRow, parse_stored, records_query, table, table_name};
 pub use feed::{FeedChange, FeedEntry};
 pub use lease::{Lease, Report, Role};
 use onefold_model::{Database, Fault, Result};
@@ -42,7 +42,7 @@ pub use rulings::RulingPart;
 pub use sheet::{Cell, Sheet};
 pub use sources::Progress;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-pub use suppressed::{Suppressed, key_digest};
+pub use suppressed::{ErasedRow, Suppressed, key_digest};
 pub use tokens::Token;
 use tokio::sync::OnceCell;
 pub use trail::{Act, AuditEntry, AuditFilter};
@@ -77,11 +77,13 @@ impl Store {
         match &self.database {
             Database::Postgres(url) => {
                 let mut db = Db::postgres(url, place).await?;
-                // A role's or a database's defaults must not cut a first load short.
+                // A role's or a database's defaults must neither cut a first load short, nor let a crash undo a commit.
                 db.run(
                     "SET jit = off; SET client_min_messages = warning; SET statement_timeout = 0; \
                      SET idle_in_transaction_session_timeout = 0; \
-                     SET default_transaction_isolation = 'read committed'",
+                     SET default_transaction_isolation = 'read committed'; \
+                     SELECT set_config('synchronous_commit', 'on', false) \
+                     WHERE current_setting('synchronous_commit') = 'off'",
                 )
                 .await?;
                 Ok(db)

@@ -113,7 +113,7 @@ impl Session {
     pub async fn park(&mut self, item: &Parked) -> Result<()> {
         let sql = "INSERT INTO onefold_parked AS p (source, stage, digest, key, reason, remedy, raw, first_at, last_at) \
                    SELECT $1, $2, $3, $4, $5, $6, $7, $8, $8 \
-                   WHERE NOT EXISTS (SELECT 1 FROM onefold_suppressed WHERE digest = $10) \
+                   WHERE NOT EXISTS (SELECT 1 FROM onefold_suppressed WHERE digest = $10 AND NOT is_gone) \
                    ON CONFLICT (source, stage, digest) DO UPDATE SET last_at = $8, attempts = p.attempts + 1, \
                    reason = CASE WHEN p.emptied = $9 THEN p.reason ELSE $5 END, \
                    remedy = CASE WHEN p.emptied = $9 THEN p.remedy ELSE $6 END, \

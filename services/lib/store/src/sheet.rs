@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use onefold_model::{Micros, Result};
-use onefold_sql::{Db, Driver, fault, quoted};
+use onefold_sql::{Db, quoted};
 
 use crate::binary;
 
@@ -12,6 +12,7 @@ pub enum Cell<'a> {
     Int(i64),
     Flag(bool),
     Text(&'a str),
+    /// A valid one, as cleaning writes it.
     Date(&'a str),
     Number(&'a str),
     /// With its text.
@@ -96,14 +97,8 @@ impl Sheet {
         }
         let names = columns.iter().map(|column| quoted(column.as_ref())).join(", ");
         let format = if self.is_binary { "(FORMAT binary)" } else { "" };
-        if let Driver::Postgres(connection) = &mut db.driver {
-            let copy = async {
-                let mut copy =
-                    connection.copy_in_raw(&format!("COPY {table} ({names}) FROM STDIN {format}")).await?;
-                copy.send(self.bytes).await?;
-                copy.finish().await
-            };
-            return copy.await.map(drop).map_err(|error| fault(error).at(db.place()));
+        if self.for_copy {
+            return db.copy_in(&format!("COPY {table} ({names}) FROM STDIN {format}"), self.bytes).await;
         }
         self.bytes.push(b']');
         let cells = (0..columns.len()).map(|column| format!("value ->> {column}")).join(", ");

@@ -57,7 +57,11 @@ impl Session {
         self.select_progress(entity, "").await
     }
 
-    /// The same, and no agent can begin an epoch until the transaction ends.
+    pub async fn progress_of<O>(&mut self, source: &Source<O>) -> Result<Progress> {
+        Ok(self.progress(&source.entity).await?.remove(&source.name).unwrap_or_default())
+    }
+
+    /// As `progress`, and no agent can begin an epoch until the transaction ends.
     pub async fn lock_progress(&mut self, entity: &str) -> Result<BTreeMap<String, Progress>> {
         self.select_progress(entity, if self.db.is_postgres() { "FOR UPDATE" } else { "" }).await
     }

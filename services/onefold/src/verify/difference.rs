@@ -7,7 +7,7 @@ use onefold_model::{GoldenId, Source};
 use onefold_transformer::Flaw;
 use serde::Serialize;
 
-use crate::failed::printable;
+use crate::shown::printable;
 
 #[derive(Serialize)]
 pub struct Difference {

@@ -26,11 +26,6 @@ pub fn is_name(kind: FieldType) -> bool {
     matches!(kind, PersonName | GivenName | MiddleName | FamilyName | OrgName)
 }
 
-pub fn is_address(kind: FieldType) -> bool {
-    use FieldType::*;
-    matches!(kind, Address | Street | HouseNumber | City | Postcode | Country)
-}
-
 /// Row numbers and references to other tables mean nothing in another database.
 fn is_plumbing(party: &Party, join: Option<usize>, column: &Column) -> bool {
     let table = party.table_of(join);
@@ -90,12 +85,12 @@ pub fn typed(party: &Party, region: Region) -> Typed {
                 // A country's code beside its name.
                 _ => {
                     join.is_some()
-                        && is_address(kind)
+                        && kind.is_address()
                         && typed.matched.iter().any(|m| (m.join, m.kind) == (join, kind))
                 }
             };
             let is_birthplace =
-                words::has_word("birth birthplace geburtsort narozeni", &column.name) && is_address(kind);
+                words::has_word("birth birthplace geburtsort narozeni", &column.name) && kind.is_address();
             if guess.matched && !is_repeat && !is_birthplace {
                 typed.matched.push(Matched { join, column, kind });
             } else if join.is_none() {

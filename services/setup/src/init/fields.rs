@@ -6,7 +6,7 @@ use itertools::Itertools;
 use onefold_infer::words_of;
 use onefold_model::FieldType::{self, *};
 
-use super::columns::{Matched, is_address};
+use super::columns::Matched;
 use super::{Draft, words};
 
 pub struct Field {
@@ -62,7 +62,7 @@ fn places(draft: &Draft) -> Vec<Vec<&Matched>> {
         let shared = ours.split(' ').filter(|word| theirs.split(' ').contains(word)).count();
         (first_join(a) == first_join(b), shared)
     };
-    let columns = draft.columns.matched.iter().filter(|column| is_address(column.kind));
+    let columns = draft.columns.matched.iter().filter(|column| column.kind.is_address());
     let counts = columns.clone().counts_by(|column| column.kind);
     let mut places: Vec<Vec<&Matched>> = Vec::new();
     // The most numerous kind founds the addresses.

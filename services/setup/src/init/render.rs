@@ -20,9 +20,8 @@ const HEAD: &str = r#"# Proposed by `onefold init`, from the tables' definitions
 # broker = "amqp://onefold:${BROKER_PASSWORD}@HOST:5672/%2f"
 "#;
 
-/// JSON's escapes are all valid in TOML.
 pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    toml_writer::ToTomlValue::to_toml_value(text)
 }
 
 pub fn strings(texts: &[String]) -> String {
@@ -33,8 +32,7 @@ pub fn strings(texts: &[String]) -> String {
 }
 
 fn key(name: &str) -> String {
-    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_bare { name.to_owned() } else { quoted(name) }
+    toml_writer::ToTomlKey::to_toml_key(name)
 }
 
 #[derive(Default)]

@@ -123,7 +123,9 @@ impl Judge<'_> {
             return Err(Invalid.because(format!("a key has 1 to {} bytes, and no NUL", limits::KEY_BYTES)));
         }
         let name = (source, key.as_deref().unwrap_or(own_key).to_owned());
-        if memory.suppressed.find(&memory.sources[source], &name.1).is_some() {
+        if memory.suppressed.would_keep_out(&memory.sources[source], &name.1, || {
+            memory.settings.row_hash(|field| values[field])
+        }) {
             return Err(Conflict.because("the record with this key has been erased. Use another key"));
         }
         let unchanged = Plan { watched: vec![name.clone()], ..Plan::default() };

@@ -22,7 +22,10 @@ pub fn answer(memory: &mut Memory, question: Question) -> Vec<u8> {
         Question::Match(sample) => encode(&matches(memory, &sample)),
         Question::Describe(id) => block_in_place(|| encode(&party(memory, id))),
         Question::Review { skip, limit } => block_in_place(|| {
-            memory.resolver.search_on(usize::MAX);
+            // A count alone is not worth holding up the commits for.
+            if limit > 0 {
+                memory.resolver.search_on(usize::MAX);
+            }
             encode(&Reply::Ok(queue(memory, skip, limit)))
         }),
         Question::Quality => block_in_place(|| encode(&Reply::Ok(quality(memory)))),

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use onefold_model::{Fault, GoldenId, Micros, Result};
 use onefold_resolve::{Anchor, Ruling, Verdict};
-use onefold_store::{RulingPart, Session};
-use serde::de::DeserializeOwned;
+use onefold_store::{RulingPart, Session, parse_stored};
 use serde::{Deserialize, Serialize};
 
 use crate::memory::Memory;
@@ -27,18 +26,12 @@ struct StoredAnchor {
     departed: Option<(GoldenId, Named)>,
 }
 
-fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
-    // serde's message could quote a value.
-    serde_json::from_str(json)
-        .map_err(|_| Fault::setup("a stored decision is damaged. Restore the store from a backup"))
-}
-
 /// After the records.
 pub async fn restore(memory: &mut Memory, session: &mut Session) -> Result<()> {
     let (settings, api) = (memory.settings.clone(), memory.api_source());
     let (entity, names) = (&settings.entity.name, &settings.field_names);
     for (number, body) in session.ruling_parts(entity, RulingPart::Anchors).await? {
-        let StoredAnchor { source, key, departed } = parse(&body)?;
+        let StoredAnchor { source, key, departed } = parse_stored(&body)?;
         let departed = departed
             .map(|(id, mut values)| (id, names.iter().map(|name| values.remove(name).flatten()).collect()));
         if let Some(source) = memory.sources.iter().position(|name| *name == source) {
@@ -46,7 +39,7 @@ pub async fn restore(memory: &mut Memory, session: &mut Session) -> Result<()> {
         }
     }
     for (number, body) in session.ruling_parts(entity, RulingPart::Rulings).await? {
-        let StoredRuling { verdict, at, sides, mut values } = parse(&body)?;
+        let StoredRuling { verdict, at, sides, mut values } = parse_stored(&body)?;
         let values = names
             .iter()
             .enumerate()

@@ -101,10 +101,14 @@ impl Journal {
         !self.targets[source].written.is_empty() || !self.rows.is_empty() || !self.offers.is_empty()
     }
 
-    /// What the record's row holds in this field, where `own` is the record's value.
-    pub fn in_row<'a>(&'a self, record: RecordId, field: &str, own: Option<&'a str>) -> Option<&'a str> {
-        let cell = self.rows.get(&record).and_then(|cells| cells.iter().find(|cell| cell.field == field));
-        cell.map_or(own, |cell| cell.current.as_deref())
+    /// The content hash of the record's row, written values and all, as a sweep would find it.
+    pub fn row_hash(&self, settings: &Settings, resolver: &Resolver, record: RecordId) -> i64 {
+        let (view, cells) = (resolver.record(record), self.rows.get(&record));
+        settings.row_hash(|field| {
+            let written =
+                cells.and_then(|cells| cells.iter().find(|cell| cell.field == settings.field_names[field]));
+            written.map_or_else(|| view.value(field), |cell| cell.current.as_deref())
+        })
     }
 
     /// Call it before the record is removed.

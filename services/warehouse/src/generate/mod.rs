@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::script::Script;
+pub use self::star::read_workbook;
 use crate::Project;
 
 #[derive(clap::Subcommand)]

@@ -71,13 +71,7 @@ pub fn source_key(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// A TOML string.
 pub fn text(text: &str) -> String {
-    match text.contains('\n')
-        && !text.contains("'''")
-        && !text.contains(|c: char| c.is_control() && c != '\n')
-    {
-        true => format!("'''\n{}\n'''", text.trim_end()),
-        false => serde_json::Value::from(text).to_string(),
-    }
+    toml_writer::ToTomlValue::to_toml_value(text)
 }
 
 pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -86,7 +80,7 @@ pub fn texts(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// A TOML key.
 pub fn key(name: &str) -> String {
-    if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') { name.into() } else { text(name) }
+    toml_writer::ToTomlKey::to_toml_key(name)
 }
 
 pub struct Script {

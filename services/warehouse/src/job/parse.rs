@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 use onefold_model::{
     ConfigError, Database, Document, FixedColumn, Format, Item, MaxDeletes, Region, Section, UnknownName,
 };
-use onefold_store::jobs::records_query;
+use onefold_sql::literal;
+use onefold_store::records_query;
 
 use super::{Action, BUILT_IN, Checks, Column, Import, Job, Mode, Origin, Parameter, Step, Target};
 use crate::Project;
-use crate::connection::literal;
 use crate::kind::Kind;
 use crate::template::{Piece, Template};
 

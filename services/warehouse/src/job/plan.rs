@@ -55,6 +55,10 @@ impl Plan {
         &self.frames[0].job
     }
 
+    pub fn into_job(mut self) -> Rc<Job> {
+        self.frames.swap_remove(0).job
+    }
+
     /// `waits` are what the call needs, and `calls` the jobs that lead here.
     fn expand(&mut self, project: &Project, frame: usize, waits: &[String], calls: &[&str]) -> Result<()> {
         let (job, prefix) = (self.frames[frame].job.clone(), self.frames[frame].prefix.clone());

@@ -1,4 +1,4 @@
-//! Writes a working table to its target. Nothing shows there until `Outputs::commit`.
+//! Writes a working table to its target. Nothing shows there until `Outputs` commits it.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -26,12 +26,16 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Notes the steps that must not be repeated if a later commit fails.
-    pub async fn commit(&mut self, delivered: &mut Vec<String>) -> Result<()> {
-        for (_, connection, steps) in &mut self.databases {
-            connection.run("COMMIT").await?;
-            delivered.append(steps);
-        }
+    /// The steps of each database, in the order of their commits.
+    pub fn steps(&self) -> Vec<Vec<String>> {
+        self.databases.iter().map(|(_, _, steps)| steps.clone()).collect()
+    }
+
+    pub async fn commit(&mut self, database: usize) -> Result<()> {
+        self.databases[database].1.run("COMMIT").await.map(drop)
+    }
+
+    pub fn name_files(&self) -> Result<()> {
         for (draft, file) in &self.files {
             fs::rename(draft, file).map_err(|why| Fault::setup(why).at(file.display()))?;
         }
@@ -214,7 +218,7 @@ fn sql_type(database: &Database, kind: Kind, is_key: bool) -> &'static str {
     let [mysql, sql_server] = match kind {
         Kind::Text if is_key => ["varchar(255)", "nvarchar(255)"],
         Kind::Text => ["longtext", "nvarchar(max)"],
-        Kind::Decimal => ["decimal(38, 10)"; 2],
+        Kind::Decimal => ["decimal(65, 30)", "decimal(38, 18)"],
         Kind::Boolean => ["boolean", "bit"],
         Kind::Timestamp => ["datetime(6)", "datetime2"],
         Kind::Instant => ["datetime(6)", "datetimeoffset"],

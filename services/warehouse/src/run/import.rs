@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use onefold_files::{Entry, Marks, Options, Reader, is_total, position};
+use onefold_files::{Entry, Marks, Options, Reader, Row, has_doubtful_point, is_total, matching, position};
 use onefold_model::{Fault, Result};
 use onefold_resolve::clean::Cleaner;
 use onefold_sql::quoted;
@@ -159,8 +159,7 @@ fn newest(work: &Work, path: &Template) -> Result<PathBuf> {
     let folder = glob::Pattern::escape(&work.project.folder.to_string_lossy());
     let pattern =
         Path::new(&folder).join(path.fill(|hole| glob::Pattern::escape(&work.scope.text(hole.text()))));
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let files = glob::glob_with(&pattern.to_string_lossy(), options).map_err(Fault::setup)?.flatten();
+    let files = matching(&pattern.to_string_lossy())?.into_iter();
     let newest = files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file))).max();
     let missing = || {
         Fault::setup(format!(
@@ -175,6 +174,11 @@ fn read_file(mut reader: Reader, mut sorter: Sorter, sender: &Sender<Batch>) -> 
     let numbers =
         sorter.columns.iter().filter(|(column, _)| matches!(column.kind, Kind::Decimal | Kind::Float));
     let mut marks = numbers.map(|(_, at)| (*at, Marks::default())).collect_vec();
+    let integers =
+        sorter.columns.iter().filter(|(column, _)| column.kind == Kind::Integer).cloned().collect_vec();
+    let doubtful = |row: &Row| {
+        integers.iter().find(|(_, at)| !row.is_number(*at) && row.get(*at).is_some_and(has_doubtful_point))
+    };
     while let Some(entry) = reader.next_row().map_err(Fault::setup)? {
         match entry {
             Entry::Malformed(row) => {
@@ -183,8 +187,14 @@ fn read_file(mut reader: Reader, mut sorter: Sorter, sender: &Sender<Batch>) -> 
             Entry::Row(row) if is_total(row.cells()) => {
                 sorter.reject_cells(row.line(), "it is a total of other rows", |column| row.get(column));
             }
+            Entry::Row(row) if let Some((column, _)) = doubtful(row) => {
+                let reason =
+                    format!("{}: its point could part thousands or decimals; write it without", column.name);
+                sorter.reject_cells(row.line(), &reason, |column| row.get(column));
+            }
             Entry::Row(row) => {
-                marks.iter_mut().for_each(|(at, marks)| marks.note(row.get(*at).unwrap_or_default()));
+                let written = marks.iter_mut().filter(|(at, _)| !row.is_number(*at));
+                written.for_each(|(at, marks)| marks.note(row.get(*at).unwrap_or_default()));
                 sorter.sort(row.line(), |column| row.get(column));
             }
         }

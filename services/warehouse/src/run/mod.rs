@@ -3,6 +3,7 @@
 //! Steps that only make working tables run side by side, and each commits its own, which is what a resumed
 //! run starts from. The steps that change targets come last, in one transaction for each database.
 
+mod closing;
 mod export;
 mod import;
 mod rejects;
@@ -26,12 +27,14 @@ use self::scope::{Scope, table_prefix};
 use self::step::Runner;
 use crate::Project;
 use crate::connection::Connection;
-use crate::job::{Action, Node, Plan, Target};
+use crate::job::{Node, Plan};
 
 #[derive(Default)]
 pub struct Options {
     pub arguments: BTreeMap<String, String>,
     pub resume: bool,
+    /// Which of the steps in doubt took effect, if the operator has said.
+    pub arrived: Option<Vec<String>>,
     /// When the schedule called for it. A run since then, as by another process, stands in for this one.
     pub due: Option<Micros>,
 }
@@ -55,6 +58,7 @@ pub async fn run(
         (None, true) => return Err(Fault::setup("there is no failed run to resume; leave out --resume")),
         (_, false) => JobRun { job: job.name.clone(), started_at: now(), ..JobRun::default() },
     };
+    closing::settle_doubts(&mut run, options.arrived)?;
     let today = jiff::Timestamp::now().to_zoned(job.timezone.clone()).date();
     run.arguments.entry("run_date".into()).or_insert(today.to_string());
     run.arguments.extend(options.arguments);
@@ -179,41 +183,5 @@ impl Runner<'_> {
                 None => return outcome,
             }
         }
-    }
-
-    /// Whatever is not committed when this returns is rolled back with its connection.
-    async fn close(&self, run: &mut JobRun, lock: &mut JobLock) -> Result<()> {
-        let job = self.plan.job();
-        let (mut working, mut outputs) = (Connection::to_write(&job.database).await?, Outputs::default());
-        let (mut closed, mut has_begun) = (run.clone(), false);
-        for node in self.plan.nodes.iter().filter(|node| node.is_closing && !is_done(&run.steps, &node.name))
-        {
-            let only_reads = match &node.action {
-                Action::Export { target: Target::Table { database, .. }, .. } => *database != job.database,
-                action => matches!(action, Action::Export { .. } | Action::Call { .. }),
-            };
-            if !only_reads && !std::mem::replace(&mut has_begun, true) {
-                working.begin().await?;
-            }
-            closed.steps.push(self.step(node, &mut working, &mut outputs).await?);
-        }
-        // The lock lasts as long as its connection, and a deferred constraint must fail before any commit.
-        lock.db.run("SELECT 1").await?;
-        if has_begun && working.is_postgres() {
-            working.run("SET CONSTRAINTS ALL IMMEDIATE").await?;
-        }
-        let mut delivered = Vec::new();
-        let outcome = outputs.commit(&mut delivered).await;
-        run.steps.extend(closed.steps.iter().filter(|step| delivered.contains(&step.step)).cloned());
-        outcome?;
-        if has_begun {
-            if job.database == self.project.config.store {
-                (closed.state, closed.ended_at) = (RunState::Succeeded, Some(now()));
-                closed.save(working.db()?).await?;
-            }
-            working.run("COMMIT").await?;
-        }
-        run.steps = closed.steps;
-        Ok(())
     }
 }

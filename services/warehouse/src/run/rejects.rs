@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use onefold_model::{Fault, Result};
-use onefold_sql::{Db, Param, quoted};
+use onefold_sql::{Db, Param, literal, quoted};
 use onefold_store::jobs::JobRun;
 use onefold_store::{Cell, Sheet};
 
 use super::scope::Bound;
-use crate::connection::{Columns, Connection, literal};
+use crate::connection::{Columns, Connection};
 
 const TABLE: &str = "onefold_job_errors";
 const COLUMNS: [&str; 6] = ["run", "job", "step", "line", "reason", "content"];

@@ -122,6 +122,6 @@ impl Xml {
                 values.remove(branch);
             }
         }
-        Ok(Ok(Record { line, values }))
+        Ok(Ok(Record { line, values, numbers: Vec::new() }))
     }
 }

@@ -6,7 +6,7 @@ use onefold_model::{Database, Grid, Result};
 use crate::mysql::Grants;
 use crate::server::{self, Access, Server};
 use crate::shape::{self, Class, Column, Shape};
-use crate::{postgres, sqlserver};
+use crate::sqlserver;
 
 const SAMPLE_ROWS: usize = 500;
 
@@ -128,8 +128,7 @@ impl Catalog {
 
     /// The statement that adds a column for golden ids, hidden from `SELECT *` where that is possible.
     pub fn add_backref(&self, shape: &Shape, column: &str) -> String {
-        let hidden = if matches!(self.database, Database::Mysql(_)) { " INVISIBLE" } else { "" };
-        format!("ALTER TABLE {} ADD {} BIGINT{hidden}", self.table(shape), self.quote(column))
+        self.server.dialect().add_backref(shape, column)
     }
 
     /// The first column of each index.
@@ -198,7 +197,7 @@ impl Catalog {
         let (schema, name) = shape::split_name(table);
         match self.database {
             Database::Postgres(_) => {
-                let schema = schema.map_or("current_schema()".to_owned(), postgres::text_literal);
+                let schema = schema.map_or("current_schema()".to_owned(), onefold_sql::postgres_literal);
                 let right = "has_schema_privilege(oid, 'CREATE')::int";
                 self.holds(&format!("SELECT {right} FROM pg_namespace WHERE nspname = {schema}")).await
             }

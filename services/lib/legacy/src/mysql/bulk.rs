@@ -6,7 +6,6 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Column, Value};
 use onefold_model::{Grid, Result};
 
-use super::dialect::hex;
 use super::{Mysql, fault};
 use crate::remote::Streamed;
 
@@ -34,7 +33,7 @@ fn push(grid: &mut Grid, column: &Column, value: Option<&Value>) {
         Some(Value::Bytes(bytes)) if column.column_type() == ColumnType::MYSQL_TYPE_BIT => {
             grid.push(Some(&bytes.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte)).to_string()));
         }
-        Some(Value::Bytes(bytes)) if type_name(column) == "binary" => grid.push(Some(&hex(bytes))),
+        Some(Value::Bytes(bytes)) if type_name(column) == "binary" => grid.push(Some(&hex::encode(bytes))),
         Some(Value::Bytes(bytes)) => grid.push_bytes(Some(bytes)),
         _ => grid.push(None),
     }

@@ -1,7 +1,5 @@
 //! MySQL's and MariaDB's SQL.
 
-use std::fmt::Write;
-
 use jiff::Zoned;
 
 use crate::server::Dialect;
@@ -23,25 +21,22 @@ pub fn class(data_type: &str) -> Class {
     }
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
-}
-
 /// What a backslash means depends on the server's mode, so anything unusual is written in hex.
 pub fn text_literal(text: &str) -> String {
     if text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && byte != b'\'' && byte != b'\\') {
         format!("'{text}'")
     } else {
-        format!("_utf8mb4 X'{}'", hex(text.as_bytes()))
+        format!("_utf8mb4 X'{}'", hex::encode(text.as_bytes()))
     }
 }
 
 impl Dialect for MysqlDialect {
     fn quote(&self, name: &str) -> String {
         format!("`{}`", name.replace('`', "``"))
+    }
+
+    fn hidden(&self) -> &'static str {
+        " INVISIBLE"
     }
 
     fn value_text(&self, expression: &str, column: Option<&Column>) -> String {

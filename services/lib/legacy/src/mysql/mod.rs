@@ -70,13 +70,15 @@ impl Mysql {
         Ok(grid)
     }
 
-    async fn rows(&mut self, sql: &str) -> mysql_async::Result<Grid> {
+    async fn rows(&mut self, sql: &str, most_bytes: usize) -> mysql_async::Result<Grid> {
         let mut result = self.connection.query_iter(sql).await?;
         let mut grid = Grid::default();
         loop {
             while let Some(row) = result.next().await? {
                 if grid.is_empty() {
                     grid = Grid::new(row.len());
+                } else if grid.bytes() >= most_bytes {
+                    continue;
                 }
                 for column in 0..grid.width() {
                     grid.push_bytes(match row.as_ref(column) {
@@ -99,9 +101,9 @@ impl Server for Mysql {
         &MysqlDialect
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Grid> {
+    async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
         let (options, id) = (self.connection.opts().clone(), self.connection.id());
-        let statement = async { self.rows(sql).await.map_err(fault) };
+        let statement = async { self.rows(sql, bytes).await.map_err(fault) };
         let outcome = unless_silent(statement, || connection::is_at_work(&options, id)).await;
         outcome.map_err(|fault| fault.at(&self.place))
     }
@@ -169,9 +171,7 @@ impl Server for Mysql {
         let quote = |column: &Column| MysqlDialect.quote(&column.name);
         let Some(backref) = plan.backref.as_ref().map(quote) else { return Ok(()) };
         let (table, key) = (MysqlDialect.table(&plan.main().shape), plan.bare_key());
-        // A column that is assigned, even to itself, is not stamped.
-        let stamping = plan.main().shape.columns.iter().filter(|column| column.stamps_updates).map(quote);
-        let unstamped: String = stamping.map(|name| format!(", {name} = {name}")).collect();
+        let unstamped = plan.unstamped();
         let among = |rows: &[Assignment]| predicate::among(&key, rows.iter().map(|row| &row.key));
         let mut sql = "BEGIN;".to_owned();
         if !self.is_mariadb && self.connection.server_version().0 >= 8 {

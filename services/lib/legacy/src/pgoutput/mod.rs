@@ -39,9 +39,6 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// How long to wait for the rest of a transaction, so that its keys go in large batches.
 const REST_FOLLOWS: Duration = Duration::from_millis(20);
 
-/// PostgreSQL counts time from the year 2000.
-const EPOCH: Micros = 946_684_800_000_000;
-
 #[derive(Serialize, Deserialize)]
 struct Position {
     lsn: u64,
@@ -133,7 +130,7 @@ impl Pgoutput {
         match event.map_err(|fault| fault.at(&self.place))? {
             ReplicationEvent::Begin { xid, final_lsn, commit_time_micros } => {
                 self.open = Some((xid, final_lsn.0));
-                self.last_commit_time = EPOCH + commit_time_micros;
+                self.last_commit_time = onefold_sql::POSTGRES_EPOCH + commit_time_micros;
             }
             ReplicationEvent::XLogData { data, .. } => {
                 let (xid, commit) = self.open.unwrap_or_default();

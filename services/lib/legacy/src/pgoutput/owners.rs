@@ -67,7 +67,7 @@ impl Owners {
             if grid.len() < ROWS_AT_ONCE {
                 return Ok(());
             }
-            let last = grid.row(ROWS_AT_ONCE - 1).take(width).flatten().map(crate::postgres::text_literal);
+            let last = grid.row(ROWS_AT_ONCE - 1).take(width).flatten().map(onefold_sql::postgres_literal);
             after = format!("({order}) > ({})", last.format(", "));
         }
     }

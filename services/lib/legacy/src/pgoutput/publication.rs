@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 use onefold_model::{Result, TableSource};
+use onefold_sql::postgres_literal;
 
 use crate::detect::{Findings, own_name};
 use crate::plan::{Plan, Planned};
-use crate::postgres::text_literal;
 use crate::server::Server;
 
 /// A standby that matches this setting is waited for by every commit, and Onefold waits for commits.
@@ -46,7 +46,7 @@ impl Publication {
         let list = names.iter().map(|name| format!("ONLY {name}")).join(", ");
         let list = if names.is_empty() { list } else { format!(" FOR TABLE {list}") };
         let create = format!("CREATE PUBLICATION {name}{list} WITH (publish_via_partition_root = true)");
-        let oids = names.iter().map(|name| format!("to_regclass({})", text_literal(name))).join(", ");
+        let oids = names.iter().map(|name| format!("to_regclass({})", postgres_literal(name))).join(", ");
         let oids = format!("ARRAY[{oids}]::oid[]");
         let would_harm = findings.faults.len() > before;
         let mut publication = Self { state: state(&name, &oids), name, tables, findings, would_harm, create };
@@ -168,7 +168,7 @@ async fn examine(
              c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) OR EXISTS (\
                  SELECT FROM pg_partition_tree(c.oid) JOIN pg_class p ON p.oid = relid WHERE p.relpersistence <> 'p') \
          FROM pg_class c WHERE c.oid = to_regclass({})",
-        text_literal(name)
+        postgres_literal(name)
     );
     let facts = server.run(&sql).await?;
     let (kind, is_logged) = (facts.text(0, 1), facts.text(0, 2) == "t");

@@ -47,12 +47,14 @@ impl Connection {
     }
 
     /// Gives the last result that has rows, since an application's triggers may add results of their own.
-    pub async fn run(&mut self, sql: &str) -> Result<Grid> {
+    pub async fn run(&mut self, sql: &str, most_bytes: usize) -> Result<Grid> {
         let mut rows = self.0.simple_query(sql).await.map_err(fault)?.into_row_stream();
         let (mut grid, mut result) = (Grid::default(), None);
         while let Some(row) = rows.try_next().await.map_err(fault)? {
             if result.replace(row.result_index()) != Some(row.result_index()) {
                 grid = Grid::new(row.len());
+            } else if grid.bytes() >= most_bytes {
+                continue;
             }
             row.cells().try_for_each(|(_, cell)| push(&mut grid, cell))?;
         }

@@ -12,7 +12,7 @@ use connection::Connection;
 pub use dialect::{SqlServerDialect, text_literal};
 use itertools::Itertools;
 use jiff::tz::{Offset, TimeZone};
-use onefold_model::{Fault, FaultKind, Grid, Result, SecretUrl};
+use onefold_model::{Fault, Grid, Result, SecretUrl};
 pub use rowversion::RowversionPoll;
 
 use crate::plan::Plan;
@@ -56,19 +56,11 @@ impl SqlServer {
     }
 }
 
-/// `None` if this server lacks what the statement names, or this user may not see it.
-async fn if_offered(server: &mut dyn Server, sql: &str) -> Result<Option<Grid>> {
-    match server.run(sql).await {
-        Err(fault) if fault.kind == FaultKind::Setup => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 /// Changes when the database is restored, after which its counters hand out old numbers again.
 async fn incarnation(server: &mut dyn Server) -> Result<String> {
     let sql = "SELECT CONVERT(nvarchar(60), recovery_fork_guid) FROM sys.database_recovery_status \
                WHERE database_id = DB_ID()";
-    Ok(if_offered(server, sql).await?.unwrap_or_default().text(0, 0).to_owned())
+    Ok(crate::server::if_allowed(server, sql).await?.unwrap_or_default().text(0, 0).to_owned())
 }
 
 /// A table's name, as the catalog's functions take it.
@@ -103,8 +95,8 @@ impl Server for SqlServer {
         &SqlServerDialect
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Grid> {
-        self.connection.run(sql).await.map_err(|fault| fault.at(&self.place))
+    async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
+        self.connection.run(sql, bytes).await.map_err(|fault| fault.at(&self.place))
     }
 
     async fn describe(&mut self, table: &str) -> Result<Option<Shape>> {
@@ -157,7 +149,8 @@ impl Server for SqlServer {
         let clock = self.run("SELECT CONVERT(nvarchar(60), SYSUTCDATETIME())").await?;
         let now = stamp::parse(clock.text(0, 0), &TimeZone::UTC);
         let now = now.ok_or_else(|| Fault::outage("its clock cannot be read").at(&self.place))?;
-        let open = if self.sees_transactions { if_offered(self, TRANSACTIONS).await? } else { None };
+        let open =
+            if self.sees_transactions { crate::server::if_allowed(self, TRANSACTIONS).await? } else { None };
         self.sees_transactions = open.is_some();
         let Some(open) = open else { return Ok(Activity { now, commits: None, open: Open::Hidden }) };
         let work = |row| OpenWork {

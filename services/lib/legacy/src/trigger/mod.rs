@@ -245,7 +245,10 @@ impl ChangeTable {
         };
         let (changes, keys) = (self.committed(), &self.installation.keys);
         let select = format!("id, tbl, {} FROM {changes} WHERE id > {after} ORDER BY id", keys.join(", "));
-        let grid = self.reader.page(&self.plan.dialect.first(KEYS_AT_ONCE, &select), 2 + keys.len()).await?;
+        let grid = self
+            .reader
+            .page(&self.plan.dialect.first(KEYS_AT_ONCE, &select), 2 + keys.len(), usize::MAX)
+            .await?;
         let (read, mut id) = (self.position.read + 1, after);
         for row in 0..grid.len() {
             id = grid.text(row, 0).parse().map_err(|_| Fault::outage("a change's id is no number"))?;

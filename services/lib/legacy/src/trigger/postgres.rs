@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use itertools::Itertools;
 use onefold_model::Result;
+use onefold_sql::postgres_literal;
 
 use super::{Object, Target, Triggers};
 use crate::pgoutput::{TEXT_SETTINGS, tables_digest};
 use crate::plan::Plan;
-use crate::postgres::text_literal;
 use crate::server::Server;
 use crate::shape::Shape;
 
@@ -46,15 +46,15 @@ impl Triggers for PostgresTriggers {
         let settings = TEXT_SETTINGS.iter().map(|(name, value)| format!("SET {name} = '{value}'")).join(" ");
         let grant = format!(
             "BEGIN EXECUTE {} || (SELECT relowner::regrole FROM pg_class WHERE oid = {}::regclass); END",
-            text_literal(&format!("GRANT EXECUTE ON FUNCTION {function} TO ")),
-            text_literal(&table),
+            postgres_literal(&format!("GRANT EXECUTE ON FUNCTION {function} TO ")),
+            postgres_literal(&table),
         );
         let create = format!(
             "CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
                  SET search_path = pg_catalog, pg_temp {settings} AS {}; \
              REVOKE ALL ON FUNCTION {function} FROM PUBLIC; DO {}",
-            text_literal(&body(target)),
-            text_literal(&grant),
+            postgres_literal(&body(target)),
+            postgres_literal(&grant),
         );
         let trigger = |letter: char, events: &str, each: &str| {
             let name = format!("{}{letter}", target.name);
@@ -73,7 +73,7 @@ impl Triggers for PostgresTriggers {
     }
 
     fn takes_triggers(&self, plan: &Plan, table: usize) -> String {
-        let name = text_literal(&plan.dialect.table(&plan.tables[table].shape));
+        let name = postgres_literal(&plan.dialect.table(&plan.tables[table].shape));
         format!("SELECT 1 FROM pg_class WHERE oid = to_regclass({name}) AND relkind IN ('r', 'p')")
     }
 
@@ -87,7 +87,7 @@ impl Triggers for PostgresTriggers {
             "SELECT pg_has_role(relowner, 'USAGE'), rolsuper, has_schema_privilege(relnamespace, 'CREATE'), \
                  relowner::regrole, relnamespace::regnamespace \
              FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = to_regclass({})",
-            text_literal(&table)
+            postgres_literal(&table)
         );
         let facts = server.run(&sql).await?;
         let [owns, is_superuser, may_create] = [0, 1, 2].map(|at| facts.text(0, at) == "t");
@@ -134,7 +134,7 @@ fn body(target: &Target) -> String {
              IF new_key IS NOT NULL THEN {} END IF; \
              IF old_key IS NOT NULL AND old_key IS DISTINCT FROM new_key THEN {} END IF; \
              RETURN NULL; END",
-        text_literal(changes),
+        postgres_literal(changes),
         array("OLD"),
         array("NEW"),
         note("new_key"),

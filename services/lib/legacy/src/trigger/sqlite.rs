@@ -1,11 +1,10 @@
 //! Triggers on SQLite.
 
 use itertools::Itertools;
-use onefold_sql::quoted;
+use onefold_sql::{literal, quoted};
 
 use super::{Object, Target, Triggers};
 use crate::plan::Plan;
-use crate::sqlite::text_literal;
 
 pub struct SqliteTriggers;
 
@@ -54,7 +53,7 @@ impl Triggers for SqliteTriggers {
     }
 
     fn takes_triggers(&self, plan: &Plan, table: usize) -> String {
-        let name = text_literal(&plan.tables[table].shape.name);
+        let name = literal(&plan.tables[table].shape.name);
         format!("SELECT 1 FROM pragma_table_list({name}) WHERE type = 'table'")
     }
 

@@ -133,10 +133,6 @@ impl Entry {
         &self.meanings[0]
     }
 
-    pub fn sole_meaning(&self) -> Option<&str> {
-        (self.meanings.len() == 1).then(|| self.standard())
-    }
-
     pub fn is_foreign(&self) -> bool {
         self.rank == Rank::Abroad
     }

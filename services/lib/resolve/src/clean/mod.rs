@@ -111,11 +111,6 @@ impl Cleaner {
         !self.reference.is_empty()
     }
 
-    /// `None` for a name that is unknown, or that both sexes bear.
-    pub fn given_name_sex(&self, folded: &str) -> Option<Sex> {
-        person::sex_of(&self.lexicon, folded)
-    }
-
     /// The postcode that the reference file gives this place, if `postcode` is missing or is not one of its own.
     pub fn postcode_for(
         &self,

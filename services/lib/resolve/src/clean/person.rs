@@ -3,9 +3,9 @@
 use compact_str::CompactString;
 use onefold_model::{FieldType, Region};
 
-use super::lexicon::{Entry, Lexicon, List};
+use super::Cleaned;
+use super::lexicon::{Lexicon, List};
 use super::text::{self, Words, has_lower, is_capitalised, push_proper, push_word};
-use super::{Cleaned, Sex};
 
 const COMMA: &str = ",";
 
@@ -53,22 +53,6 @@ pub(super) fn family_name(lexicon: &Lexicon, text: &str) -> Cleaned {
         return Cleaned::filler();
     }
     judged(proper(lexicon, &name.words)).with_parts(FieldType::FamilyName, &[&name.suffix])
-}
-
-pub(super) fn sex_of(lexicon: &Lexicon, folded: &str) -> Option<Sex> {
-    let names = lexicon.list(List::GivenNames);
-    let sex = |entry: &Entry| match entry.sole_meaning()? {
-        "male" => Some(Sex::Male),
-        "female" => Some(Sex::Female),
-        _ => None,
-    };
-    let first = folded.split(' ').next()?;
-    if let Some(entry) = names.get_key(first) {
-        return sex(entry);
-    }
-    let mut sexes = lexicon.list(List::Nicknames).roots(first).iter().map(|root| sex(names.get_key(root)?));
-    let agreed = sexes.next()??;
-    sexes.all(|sex| sex == Some(agreed)).then_some(agreed)
 }
 
 fn judged(value: CompactString) -> Cleaned {

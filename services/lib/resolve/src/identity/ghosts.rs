@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use onefold_model::GoldenId;
+use onefold_model::{GoldenId, Micros};
 use smallvec::SmallVec;
 
 use super::Link;
@@ -23,6 +23,7 @@ pub struct Ghost {
     pub source: usize,
     pub link: Link,
     pub values: Vec<Option<String>>,
+    pub changed_at: Vec<Option<Micros>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +71,10 @@ impl Ghosts {
         self.unindexed.push(row);
     }
 
+    pub fn source(&self, row: RecordId) -> usize {
+        self.held[&row].source
+    }
+
     pub fn link(&self, row: RecordId) -> &Link {
         &self.held[&row].link
     }
@@ -83,8 +88,9 @@ impl Ghosts {
     pub fn export(&self, corpus: &Corpus, row: RecordId) -> Ghost {
         let Held { number, source, link } = &self.held[&row];
         let fields = 0..corpus.records.cells(row).len();
+        let changed_at = fields.clone().map(|field| corpus.records.changed_at(row, field)).collect();
         let values = fields.map(|field| corpus.records.raw(row, field).map(str::to_owned)).collect();
-        Ghost { number: *number, source: *source, link: link.clone(), values }
+        Ghost { number: *number, source: *source, link: link.clone(), values, changed_at }
     }
 
     pub fn index(&mut self, corpus: &mut Corpus) {

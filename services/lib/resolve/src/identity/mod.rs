@@ -34,34 +34,38 @@ pub(crate) struct Relinking<'a> {
     pub touch_all: bool,
 }
 
+/// The records, cluster by cluster, and each cluster's size.
+fn by_cluster(records: &[RecordId], leaders: &[u32]) -> (Vec<RecordId>, Vec<u32>) {
+    let mut order: Vec<u32> = (0..records.len() as u32).collect();
+    order.sort_by_key(|&position| leaders[position as usize]);
+    let clusters = order.chunk_by(|&a, &b| leaders[a as usize] == leaders[b as usize]);
+    let sizes = clusters.map(|cluster| cluster.len() as u32).collect();
+    (order.into_iter().map(|position| records[position as usize]).collect(), sizes)
+}
+
 impl Relinking<'_> {
     /// `records` are in the order of source and key, and `leaders` gives the first of each one's cluster.
     pub fn run(mut self, records: &[RecordId], leaders: &[u32]) -> Outcome {
         let old_sizes = self.dissolve(records);
         let raised = self.raise_ghosts();
-        let arrivals: Vec<RecordId> =
-            records.iter().copied().filter(|&record| self.links.id(record).is_none()).collect();
-        let returning = self.ghosts.recognise(self.corpus, &arrivals, self.threshold);
+        let arrivals = records.iter().copied().filter(|&record| self.links.id(record).is_none());
+        let returning = self.ghosts.recognise(self.corpus, &arrivals.collect::<Vec<_>>(), self.threshold);
 
-        let mut order: Vec<u32> = (0..records.len() as u32).collect();
-        order.sort_by_key(|&position| leaders[position as usize]);
-        let members: Vec<RecordId> = order.iter().map(|&position| records[position as usize]).collect();
-        let mut rest = &members[..];
-        let sizes = order.chunk_by(|&a, &b| leaders[a as usize] == leaders[b as usize]).map(<[u32]>::len);
-        let clusters: Vec<&[RecordId]> = sizes.filter_map(|size| rest.split_off(..size)).collect();
+        let (members, sizes) = by_cluster(records, leaders);
+        let clusters = || sizes.iter().scan(&members[..], |rest, &size| rest.split_off(..size as usize));
 
         let mut claims = Vec::new();
-        for (cluster, members) in (0..).zip(&clusters) {
+        for (cluster, members) in (0..).zip(clusters()) {
             let pasts = members.iter().filter_map(|&member| self.past(member, &returning));
             claims.extend(pasts.flat_map(|past| past.claims(cluster)));
         }
-        let Grants { ids, merged } = grant::grant(claims, clusters.len(), |id| !self.links.is_live(id));
+        let Grants { ids, merged } = grant::grant(claims, sizes.len(), |id| !self.links.is_live(id));
         let ids: Vec<GoldenId> = ids.into_iter().map(|id| id.unwrap_or_else(|| self.mint())).collect();
         let merged: HashMap<_, _> =
             merged.into_iter().map(|(id, cluster)| (id, ids[cluster as usize])).collect();
 
         let mut outcome = Outcome::default();
-        for (members, &id) in clusters.iter().zip(&ids) {
+        for (members, &id) in clusters().zip(&ids) {
             let left = members.iter().filter_map(|&member| self.links.id(member));
             outcome
                 .parted
@@ -79,6 +83,7 @@ impl Relinking<'_> {
         outcome.parted.dedup();
         outcome.regrouped.sort_unstable();
         outcome.retired = self.retire(&old_sizes, &merged);
+        outcome.redated = self.redate(&returning);
         self.settle_ghosts(raised, &returning, &mut outcome);
         outcome
     }
@@ -117,6 +122,7 @@ impl Relinking<'_> {
                 let number = self.ghosts.next_number(departure);
                 let row = self.corpus.records.ghost_row(number);
                 self.corpus.records.copy_cells(row, cells);
+                self.corpus.records.copy_times(row, edits.times_before(record));
                 self.ghosts.hold(row, number, source, link);
                 raised.push(row);
             }
@@ -186,6 +192,18 @@ impl Relinking<'_> {
         retired.sort_unstable();
         retired.iter().for_each(|&retired| self.links.set_redirect(retired));
         retired
+    }
+
+    /// A row that returns to its source, as when a table is loaded again, has not changed the values that it had.
+    fn redate(&mut self, returning: &HashMap<RecordId, RecordId>) -> Vec<RecordId> {
+        let (records, mut redated) = (&mut self.corpus.records, Vec::new());
+        for (&record, &ghost) in returning {
+            if records.source(record) == self.ghosts.source(ghost) && records.date_from(record, ghost) {
+                redated.push(record);
+            }
+        }
+        redated.sort_unstable();
+        redated
     }
 
     /// Drops the ghosts whose parties came back. One that came and went in this run is not reported.

@@ -189,6 +189,15 @@ impl Rulings {
         }
     }
 
+    /// An anchor lasts as long as any ruling names it.
+    fn release(&mut self, corpus: &mut Corpus, anchor: i64, ruling: i64) {
+        let Some(holder) = self.anchors.get_mut(&anchor) else { return };
+        holder.rulings.retain(|held| held.0 != ruling);
+        if holder.rulings.is_empty() {
+            self.drop_anchor(corpus, anchor);
+        }
+    }
+
     fn drop_anchor(&mut self, corpus: &mut Corpus, anchor: i64) {
         if let Some(holder) = self.anchors.remove(&anchor) {
             self.vacate(corpus, holder.place);
@@ -232,11 +241,7 @@ impl Resolver {
         rulings.stir(number);
         rulings.changed_rulings.insert(number);
         for anchor in rulings.rulings.remove(&number).into_iter().flat_map(|held| held.0.sides.concat()) {
-            let Some(holder) = rulings.anchors.get_mut(&anchor) else { continue };
-            holder.rulings.retain(|held| held.0 != number);
-            if holder.rulings.is_empty() {
-                rulings.drop_anchor(corpus, anchor);
-            }
+            rulings.release(corpus, anchor, number);
         }
     }
 

@@ -7,6 +7,7 @@ use onefold_model::FieldType;
 use super::{Place, Rulings, Verdict};
 use crate::clean::{Cleaned, Cleaner};
 use crate::corpus::Corpus;
+use crate::identity::Links;
 use crate::storage::{RecordId, ValueView};
 use crate::survive::{Golden, Supplier, Survivorship};
 
@@ -35,6 +36,26 @@ impl Rulings {
         match anchors.map(|holder| holder.place).find(|place| !matches!(place, Place::Departed(_)))? {
             Place::Live(record) => Some(record),
             _ => None,
+        }
+    }
+
+    /// Takes the records that have left a bearer's party out of its ruling, so that its values never pass to them.
+    pub fn unpin_parted(&mut self, corpus: &mut Corpus, links: &Links, relinked: &[RecordId]) {
+        if self.anchors.is_empty() {
+            return;
+        }
+        let rulings = relinked.iter().flat_map(|&record| self.on(record)).map(|held| held.0);
+        let pinned = rulings.filter(|ruling| !ruling.values.is_empty()).map(|ruling| ruling.number);
+        for number in pinned.collect::<BTreeSet<_>>() {
+            let Some(id) = self.bearer(number).map(|bearer| links.id(bearer)) else { continue };
+            let has_left = |anchor: &i64| self.records_at(&[*anchor]).any(|record| links.id(record) != id);
+            let (parted, kept): (Vec<i64>, _) =
+                self.rulings[&number].0.sides[0].iter().copied().partition(has_left);
+            if let Some((ruling, _)) = self.rulings.get_mut(&number).filter(|_| !parted.is_empty()) {
+                ruling.sides[0] = kept;
+                self.changed_rulings.insert(number);
+                parted.into_iter().for_each(|anchor| self.release(corpus, anchor, number));
+            }
         }
     }
 

@@ -233,6 +233,26 @@ impl Records {
         (time != UNKNOWN_TIME).then_some(time)
     }
 
+    /// All of the record's change times, in a form that only `copy_times` reads.
+    pub fn packed_times(&self, record: RecordId) -> &[u8] {
+        self.times.get(record.0)
+    }
+
+    pub fn copy_times(&mut self, record: RecordId, packed: &[u8]) {
+        self.times.set(record.0, &[packed]);
+    }
+
+    /// Gives the record the other's change time for each value that they share. Says whether any time moved.
+    pub fn date_from(&mut self, record: RecordId, other: RecordId) -> bool {
+        let fields = 0..self.columns.len();
+        let is_shared = |field: usize| self.cells(record)[field] == self.cells(other)[field];
+        let time = |field| self.changed_at(if is_shared(field) { other } else { record }, field);
+        let times: SmallVec<[_; 16]> = fields.clone().map(time).collect();
+        let moves = fields.into_iter().any(|field| times[field] != self.changed_at(record, field));
+        self.set_times(record, &times);
+        moves
+    }
+
     /// `times` has one entry for each field, or one for all.
     pub fn set_times(&mut self, record: RecordId, times: &[Option<Micros>]) {
         let kept = match times {

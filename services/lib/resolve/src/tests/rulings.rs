@@ -118,6 +118,9 @@ fn after_a_split_only_one_part_has_a_set_value() {
     store.pin((2, 0), Verdict::Set, &["b1", "a1"], Some("4156020001"));
     store.undo(1);
     assert_eq!((store.phone("a1"), store.phone("b1")), ("+14156020001".into(), "+13127319052".into()));
+    assert!(store.resolver.rulings_on(&store.records(&["b1"])).is_empty());
+    store.delete("a1");
+    assert_eq!(store.phone("b1"), "+13127319052");
 }
 
 #[test]

@@ -107,3 +107,17 @@ fn the_reference_fills_in_and_corrects_a_postcode() {
     let postcodes = ["a1", "a2", "a3"].map(|name| store.golden(name).rsplit('|').next().unwrap().to_owned());
     assert_eq!(postcodes, ["12000", "12000", "60200"]);
 }
+
+#[test]
+fn a_row_that_is_loaded_again_has_changed_only_what_differs() {
+    let row =
+        |phone: &str, email: &str| format!("Anna Berg|1980-05-17|12 Elm Road|94110|{phone}|{email}@mail.org");
+    let mut store = Store::people();
+    store.stage_at("a1", &row("4156020001", "anna"), Some(100));
+    store.stage_at("b1", &row("4156020002", "anna"), Some(200));
+    store.resolver.resolve();
+    store.delete("a1");
+    store.stage_at("a7", &row("4156020001", "berg"), Some(300));
+    assert_eq!(store.resolver.resolve().redated.len(), 1);
+    assert!(store.golden("a7").ends_with("+14156020002|berg@mail.org"), "{}", store.golden("a7"));
+}

@@ -13,7 +13,9 @@ CREATE TABLE onefold_entities (
     settings BIGINT NOT NULL,
     model    TEXT,
     next_id  BIGINT NOT NULL DEFAULT 1,
-    goldens  BIGINT NOT NULL DEFAULT 0
+    goldens  BIGINT NOT NULL DEFAULT 0,
+    -- Which copy of the store gave out the ids.
+    incarnation TEXT
 );
 
 CREATE TABLE onefold_sources (
@@ -81,8 +83,11 @@ CREATE TABLE onefold_pushed (
 
 -- The rows of erased parties, which are not read again while their sources still hold them.
 CREATE TABLE onefold_suppressed (
-    digest TEXT PRIMARY KEY,
-    entity TEXT NOT NULL,
-    source TEXT NOT NULL,
-    id     BIGINT NOT NULL
+    digest   TEXT PRIMARY KEY,
+    entity   TEXT NOT NULL,
+    source   TEXT NOT NULL,
+    id       BIGINT NOT NULL,
+    -- Of the row as it was last read, so that it is known if it returns after it has gone.
+    checksum BIGINT NOT NULL,
+    is_gone  BOOLEAN NOT NULL DEFAULT FALSE
 );

@@ -1,4 +1,4 @@
--- `arguments` and `steps` are JSON.
+-- `arguments`, `steps` and `in_doubt` are JSON.
 CREATE TABLE onefold_job_runs (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     job        TEXT NOT NULL,
@@ -7,5 +7,6 @@ CREATE TABLE onefold_job_runs (
     ended_at   BIGINT NOT NULL DEFAULT 0,
     error      TEXT,
     arguments  TEXT NOT NULL DEFAULT '{}',
-    steps      TEXT NOT NULL DEFAULT '[]'
+    steps      TEXT NOT NULL DEFAULT '[]',
+    in_doubt   TEXT NOT NULL DEFAULT '[]'
 );

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use onefold_model::{GoldenId, Micros, Result};
+use onefold_model::{GoldenId, Micros, Result, time_text};
 use onefold_sql::{Param, quoted};
 
 use super::{ColumnKind, Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
@@ -48,13 +48,16 @@ fn json(value: &(impl serde::Serialize + ?Sized)) -> String {
     String::from_utf8(bytes).unwrap_or_default()
 }
 
-/// As SQLite keeps a time, and as PostgreSQL reads one.
-pub(super) fn time_text(at: Micros) -> String {
-    format!("{:.6}", jiff::Timestamp::from_microsecond(at).unwrap_or_default())
-}
-
 fn former(link: StoredLink) -> Option<String> {
     (!link.former.is_empty()).then(|| json(link.former))
+}
+
+/// Most records' values share one time, or have none.
+fn times(changed_at: &[Option<Micros>]) -> Option<String> {
+    match changed_at.iter().all_equal_value() {
+        Ok(time) => time.map(|time| time.to_string()),
+        Err(_) => Some(json(changed_at)),
+    }
 }
 
 fn note(keys: &mut KeysBySource, source: &str, key: &str) {
@@ -124,11 +127,7 @@ impl Delta {
     }
 
     pub fn add_record(&mut self, record: &StoredRecord, hash: i64) {
-        // Most records' values share one time, or have none.
-        let changed_at = match record.changed_at.iter().all_equal_value() {
-            Ok(time) => time.map(|time| time.to_string()),
-            Err(_) => Some(json(record.changed_at)),
-        };
+        let changed_at = times(record.changed_at);
         let (source, key, values) = (Cell::Text(record.source), Cell::Text(record.key), json(record.values));
         self.records.push([source, key, Cell::Int(hash), Cell::Text(&values), changed_at.as_deref().into()]);
     }
@@ -159,6 +158,7 @@ impl Delta {
             id,
             former.as_deref().into(),
             Cell::Text(&values),
+            times(ghost.changed_at).as_deref().into(),
         ]);
     }
 
@@ -254,7 +254,10 @@ impl Session {
         delta.offers.append_to(db, &offers, &["id", "source", "cells"]).await?;
         delta.records.append_to(db, &records, &["source", "key", "hash", "fields", "changed_at"]).await?;
         delta.links.append_to(db, &links, &["source", "key", "id", "former"]).await?;
-        delta.ghosts.append_to(db, &ghosts, &["number", "source", "id", "former", "fields"]).await?;
+        delta
+            .ghosts
+            .append_to(db, &ghosts, &["number", "source", "id", "former", "fields", "changed_at"])
+            .await?;
         delta.retired.append_to(db, &retired, &["id", "leads_to", "version"]).await?;
         delta.partings.append_to(db, &layout.table("partings"), &["id", "other"]).await?;
         let head = ["id", "version", "digest", "updated_at"].map(str::to_owned);

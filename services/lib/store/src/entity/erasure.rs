@@ -1,10 +1,9 @@
 //! Clears what an entity's tables still hold of parties whose records have gone.
 
-use onefold_model::{GoldenId, Micros, Result};
+use onefold_model::{GoldenId, Micros, Result, time_text};
 use onefold_sql::{Param, quoted};
 
-use super::delta::time_text;
-use super::layout::table;
+use super::layout::{table, table_name};
 use crate::{Parked, Session, Stage};
 
 impl Session {
@@ -50,7 +49,7 @@ impl Session {
         if parted.is_empty() {
             return Ok(());
         }
-        let columns = self.columns_of(&format!("onefold_{entity}_past")).await?;
+        let columns = self.columns_of(&table_name(entity, "past")).await?;
         for column in columns.iter().skip_while(|name| *name != "valid_to").skip(1).map(|name| quoted(name)) {
             let sql = format!(
                 "UPDATE {past} AS p SET {column} = NULL \

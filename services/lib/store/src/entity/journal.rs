@@ -5,7 +5,7 @@ use onefold_proto::CellWrite;
 use serde::{Deserialize, Serialize};
 
 use super::layout::table;
-use super::load::parse;
+use super::load::parse_stored;
 use crate::Session;
 
 /// One column of one row. Each text is the column's own, with no `nulls` applied.
@@ -48,7 +48,7 @@ impl Session {
         mut take: impl FnMut(&str, &str, Vec<WrittenCell>),
     ) -> Result<()> {
         self.each(&format!("SELECT source, key, cells FROM {}", table(entity, "journal")), &[], |row| {
-            take(row.get(0)?, row.get(1)?, parse(row.get(2)?)?);
+            take(row.get(0)?, row.get(1)?, parse_stored(row.get(2)?)?);
             Ok(())
         })
         .await
@@ -63,7 +63,7 @@ impl Session {
             take(
                 row.get(0)?,
                 row.get(1)?,
-                row.get::<Option<&str>>(2)?.map(parse).transpose()?.unwrap_or_default(),
+                row.get::<Option<&str>>(2)?.map(parse_stored).transpose()?.unwrap_or_default(),
             );
             Ok(())
         })

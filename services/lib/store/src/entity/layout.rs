@@ -4,7 +4,7 @@
 //! removed in the config keeps its history, and only the views change.
 
 use itertools::Itertools;
-use onefold_model::Result;
+use onefold_model::{Field, FieldType, Result};
 use onefold_sql::quoted;
 
 use crate::Session;
@@ -19,11 +19,21 @@ pub enum ColumnKind {
 }
 
 impl ColumnKind {
-    fn sql(self) -> &'static str {
+    pub fn of(field: FieldType) -> Self {
+        match field {
+            FieldType::BirthDate | FieldType::Date => Self::Date,
+            FieldType::Number => Self::Number,
+            FieldType::Boolean => Self::Flag,
+            _ => Self::Text,
+        }
+    }
+
+    fn sql(self, on_postgres: bool) -> &'static str {
         match self {
-            Self::Text => "text",
+            Self::Number if on_postgres => "numeric",
+            // SQLite would round a number, so only its views make one of it.
+            Self::Text | Self::Number => "text",
             Self::Date => "date",
-            Self::Number => "numeric",
             Self::Flag => "boolean",
             Self::Id => "bigint",
         }
@@ -37,6 +47,10 @@ pub struct GoldenColumn {
 }
 
 impl GoldenColumn {
+    pub fn of(field: &Field) -> Self {
+        Self { name: field.name.clone(), kind: ColumnKind::of(field.kind) }
+    }
+
     pub fn stored_name(&self) -> String {
         let mark = match self.kind {
             ColumnKind::Text => 't',
@@ -68,8 +82,21 @@ pub struct Layout {
     pub addresses: Vec<Address>,
 }
 
-pub(super) fn table(entity: &str, part: &str) -> String {
-    quoted(&format!("onefold_{entity}_{part}"))
+pub fn table_name(entity: &str, part: &str) -> String {
+    format!("onefold_{entity}_{part}")
+}
+
+pub fn table(entity: &str, part: &str) -> String {
+    quoted(&table_name(entity, part))
+}
+
+/// A query for every version of every golden record, where `fields` selects from the stored columns.
+pub(super) fn history(entity: &str, fields: &str) -> String {
+    let [golden, past] = ["golden", "past"].map(|part| table(entity, part));
+    format!(
+        "SELECT id, version, {fields}, valid_from, valid_to FROM {past} \
+         UNION ALL SELECT id, version, {fields}, updated_at, NULL FROM {golden}"
+    )
 }
 
 impl Layout {
@@ -105,7 +132,7 @@ impl Layout {
                  {clustered};
              CREATE TABLE {links} ({keyed}, id BIGINT NOT NULL, former TEXT{by_key}) {clustered};
              CREATE TABLE {ghosts} (number {id} PRIMARY KEY, source TEXT NOT NULL, id BIGINT NOT NULL, former TEXT,
-                 fields TEXT NOT NULL);
+                 fields TEXT NOT NULL, changed_at TEXT);
              CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL, erased_at {time});
              CREATE TABLE {journal} ({keyed}, cells TEXT NOT NULL, PRIMARY KEY (key, source)) {clustered};
              CREATE TABLE {offers} (id BIGINT NOT NULL, source TEXT NOT NULL, cells TEXT, PRIMARY KEY (id, source));
@@ -119,16 +146,16 @@ impl Layout {
         )
     }
 
-    fn views(&self) -> Vec<(String, String)> {
-        let [links, retired, golden, past] =
-            ["links", "retired", "golden", "past"].map(|part| self.table(part));
-        let shown =
-            |column: &GoldenColumn| format!("{} AS {}", quoted(&column.stored_name()), quoted(&column.name));
+    fn views(&self, on_postgres: bool) -> Vec<(String, String)> {
+        let [links, retired, golden] = ["links", "retired", "golden"].map(|part| self.table(part));
+        let shown = |column: &GoldenColumn| {
+            let (stored, name) = (quoted(&column.stored_name()), quoted(&column.name));
+            match column.kind {
+                ColumnKind::Number if !on_postgres => format!("CAST({stored} AS NUMERIC) AS {name}"),
+                _ => format!("{stored} AS {name}"),
+            }
+        };
         let fields = self.columns.iter().map(shown).join(", ");
-        let history = format!(
-            "SELECT id, version, {fields}, valid_from, valid_to FROM {past} \
-             UNION ALL SELECT id, version, {fields}, updated_at, NULL FROM {golden}"
-        );
         let mut views = vec![
             ("", format!("SELECT id, {fields}, version, updated_at FROM {golden}")),
             ("_links", format!("SELECT source, key, id FROM {links}")),
@@ -136,7 +163,7 @@ impl Layout {
                 "_redirects",
                 format!("SELECT id AS old_id, leads_to AS id FROM {retired} WHERE leads_to IS NOT NULL"),
             ),
-            ("_history", history),
+            ("_history", history(&self.entity, &fields)),
             ("_erasures", format!("SELECT id, erased_at FROM {retired} WHERE erased_at IS NOT NULL")),
         ];
         views.extend(self.addresses_view().map(|sql| ("_addresses", sql)));
@@ -165,15 +192,16 @@ impl Layout {
 impl Session {
     /// Brings the tables and views in line with the layout. Call it inside a transaction.
     pub async fn apply_layout(&mut self, layout: &Layout) -> Result<()> {
-        let is_new = self.columns_of(&format!("onefold_{}_golden", layout.entity)).await?.is_empty();
+        let golden = table_name(&layout.entity, "golden");
+        let is_new = self.columns_of(&golden).await?.is_empty();
         if is_new {
             self.db.run(&layout.tables(self.db.is_postgres())).await?;
         }
-        let present = self.columns_of(&format!("onefold_{}_golden", layout.entity)).await?;
+        let present = self.columns_of(&golden).await?;
         let mut has_grown = false;
         for column in layout.columns.iter().filter(|column| !present.contains(&column.stored_name())) {
             for table in ["golden", "past"].map(|part| layout.table(part)) {
-                let (name, kind) = (quoted(&column.stored_name()), column.kind.sql());
+                let (name, kind) = (quoted(&column.stored_name()), column.kind.sql(self.db.is_postgres()));
                 self.db.run(&format!("ALTER TABLE {table} ADD COLUMN {name} {kind}")).await?;
             }
             has_grown = true;
@@ -188,7 +216,7 @@ impl Session {
     }
 
     async fn replace_views(&mut self, layout: &Layout, is_new: bool) -> Result<()> {
-        for (name, sql) in layout.views() {
+        for (name, sql) in layout.views(self.db.is_postgres()) {
             let (grants, view) = (self.grants_on(&name).await?, quoted(&name));
             let drop = if is_new { String::new() } else { format!("DROP VIEW IF EXISTS {view};") };
             let remedy =

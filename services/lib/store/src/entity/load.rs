@@ -1,28 +1,28 @@
 //! Streams an entity's tables back out: into a transformer that starts, or past a sweep.
 
-use std::borrow::Cow;
-
-use futures::TryStreamExt;
 use onefold_model::{Fault, GoldenId, Micros, Result};
-use onefold_sql::{Param, Row};
+use onefold_sql::{JsonText, Param, Row};
 use serde::Deserialize;
 
 use super::layout::table;
 use super::{StoredGhost, StoredLink, StoredRecord, Version};
 use crate::Session;
 
-/// Borrows from the row unless the text has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+pub fn parse_stored<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
     // serde's message could quote a value.
     serde_json::from_str(json)
-        .map_err(|_| Fault::setup("a stored record is damaged. Restore the store from a backup"))
+        .map_err(|_| Fault::setup("something in the store is damaged. Restore the store from a backup"))
 }
 
 fn former(row: &Row, column: usize) -> Result<Vec<GoldenId>> {
-    row.get::<Option<&str>>(column)?.map_or(Ok(Vec::new()), parse)
+    row.get::<Option<&str>>(column)?.map_or(Ok(Vec::new()), parse_stored)
+}
+
+fn times(row: &Row, column: usize, fields: usize) -> Result<Vec<Option<Micros>>> {
+    match row.get::<Option<&str>>(column)? {
+        Some(list) if list.starts_with('[') => parse_stored(list),
+        shared => Ok(vec![shared.map(parse_stored).transpose()?; fields]),
+    }
 }
 
 pub(super) fn with_links(entity: &str) -> String {
@@ -35,16 +35,12 @@ impl Session {
         &mut self,
         sql: &str,
         params: &[Param<'_>],
-        mut take: impl FnMut(&Row) -> Result<()>,
+        take: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         if self.db.is_postgres() {
             self.db.run("SET work_mem = '128MB'").await?;
         }
-        let mut rows = self.db.stream(sql, params);
-        while let Some(row) = rows.try_next().await? {
-            take(&row)?;
-        }
-        Ok(())
+        self.db.each(sql, params, take).await
     }
 
     /// Every record, or those of one golden id. A record has no link until it is first resolved.
@@ -60,13 +56,10 @@ impl Session {
             with_links(entity)
         );
         self.each(&sql, &[], |row| {
-            let texts: Vec<Option<Text>> = parse(row.get(2)?)?;
+            let texts: Vec<Option<JsonText>> = parse_stored(row.get(2)?)?;
             let values: Vec<Option<&str>> =
                 texts.iter().map(|text| text.as_ref().map(|text| &*text.0)).collect();
-            let changed_at: Vec<Option<Micros>> = match row.get::<Option<&str>>(3)? {
-                Some(list) if list.starts_with('[') => parse(list)?,
-                shared => vec![shared.map(parse).transpose()?; values.len()],
-            };
+            let changed_at = times(row, 3, values.len())?;
             let former = former(row, 5)?;
             let link = row.get::<Option<GoldenId>>(4)?.map(|id| StoredLink { id, former: &former });
             take(
@@ -93,11 +86,13 @@ impl Session {
     }
 
     pub async fn each_ghost(&mut self, entity: &str, mut take: impl FnMut(StoredGhost)) -> Result<()> {
-        let sql = format!("SELECT number, source, id, former, fields FROM {}", table(entity, "ghosts"));
+        let sql =
+            format!("SELECT number, source, id, former, fields, changed_at FROM {}", table(entity, "ghosts"));
         self.each(&sql, &[], |row| {
-            let (former, values): (_, Vec<Option<String>>) = (former(row, 3)?, parse(row.get(4)?)?);
+            let (former, values): (_, Vec<Option<String>>) = (former(row, 3)?, parse_stored(row.get(4)?)?);
             let link = StoredLink { id: row.get(2)?, former: &former };
-            take(StoredGhost { number: row.get(0)?, source: row.get(1)?, link, values: &values });
+            let changed_at = &times(row, 5, values.len())?;
+            take(StoredGhost { number: row.get(0)?, source: row.get(1)?, link, values: &values, changed_at });
             Ok(())
         })
         .await

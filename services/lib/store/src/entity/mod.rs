@@ -8,6 +8,7 @@ mod journal;
 mod layout;
 mod load;
 mod read;
+mod records_query;
 mod retention;
 mod state;
 
@@ -15,9 +16,11 @@ pub use delta::Delta;
 pub use indexes::Filled;
 pub use integrity::Fingerprint;
 pub use journal::{Offer, WrittenCell};
-pub use layout::{Address, ColumnKind, GoldenColumn, Layout};
+pub use layout::{Address, ColumnKind, GoldenColumn, Layout, table, table_name};
+pub use load::parse_stored;
 use onefold_model::{GoldenId, Micros};
 pub use read::GoldenRow;
+pub use records_query::records_query;
 pub use state::EntityState;
 
 /// A source row's values as they were read, in the order of `EntityState::fields`.
@@ -41,6 +44,7 @@ pub struct StoredGhost<'a> {
     pub source: &'a str,
     pub link: StoredLink<'a>,
     pub values: &'a [Option<String>],
+    pub changed_at: &'a [Option<Micros>],
 }
 
 /// What is needed to tell whether a golden record has changed.

@@ -1,10 +1,10 @@
-//! Golden records for the API, read through the same views as by SQL readers.
+//! Golden records for the API. Values come from the tables, since SQLite's views round long numbers.
 
 use itertools::Itertools;
-use onefold_model::{Entity, FieldType, GoldenId, Result, key};
+use onefold_model::{Entity, GoldenId, Result, key};
 use onefold_sql::{Param, Row, quoted};
 
-use super::layout::table;
+use super::layout::{ColumnKind, GoldenColumn, history, table};
 use crate::Session;
 
 /// One version of a golden record. Its times are RFC 3339 text.
@@ -33,19 +33,19 @@ fn golden_row(entity: &Entity, row: &Row) -> Result<GoldenRow> {
 impl Session {
     /// The fields as text, whatever the server's settings.
     fn texts(&self, entity: &Entity) -> String {
-        let text = |field: &onefold_model::Field| {
-            let column = format!("g.{}", quoted(&field.name));
+        let text = |field: GoldenColumn| {
+            let column = format!("g.{}", quoted(&field.stored_name()));
             match field.kind {
-                FieldType::BirthDate | FieldType::Date if self.db.is_postgres() => {
+                ColumnKind::Date if self.db.is_postgres() => {
                     format!("to_char({column}, 'YYYY-MM-DD')")
                 }
-                FieldType::Boolean => {
+                ColumnKind::Flag => {
                     format!("CASE WHEN {column} THEN 'true' WHEN NOT {column} THEN 'false' END")
                 }
                 _ => format!("CAST({column} AS TEXT)"),
             }
         };
-        entity.fields.iter().map(text).join(", ")
+        entity.fields.iter().map(GoldenColumn::of).map(text).join(", ")
     }
 
     fn shown_time(&self, column: &str) -> String {
@@ -67,7 +67,7 @@ impl Session {
              WHERE g.id {ids} ORDER BY g.id",
             self.shown_time("updated_at"),
             self.texts(entity),
-            view(entity, ""),
+            table(&entity.name, "golden"),
             view(entity, "_links"),
         );
         let (mut goldens, source) = (Vec::<GoldenRow>::new(), 4 + entity.fields.len());
@@ -137,12 +137,14 @@ impl Session {
         rest: &str,
         params: &[Param<'_>],
     ) -> Result<Vec<GoldenRow>> {
+        let stored =
+            entity.fields.iter().map(|field| quoted(&GoldenColumn::of(field).stored_name())).join(", ");
         let sql = format!(
-            "SELECT g.id, g.version, {}, {}, {} FROM {} g WHERE g.id = $1 {rest}",
+            "SELECT g.id, g.version, {}, {}, {} FROM ({}) g WHERE g.id = $1 {rest}",
             self.shown_time("valid_from"),
             self.shown_time("valid_to"),
             self.texts(entity),
-            view(entity, "_history"),
+            history(&entity.name, &stored),
         );
         self.db.rows(&sql, params).await?.iter().map(|row| golden_row(entity, row)).collect()
     }
@@ -184,9 +186,11 @@ impl Session {
             name.trim_end_matches('_').ends_with("address_id")
                 && entity.fields.iter().all(|field| field.name != *name)
         });
-        let more = addresses.iter().map(|name| format!(", g.{}", quoted(name))).join("");
+        let stored = |name: &String| GoldenColumn { name: name.clone(), kind: ColumnKind::Id }.stored_name();
+        let more = addresses.iter().map(|name| format!(", g.{}", quoted(&stored(name)))).join("");
         let (texts, among, width) = (self.texts(entity), self.db.among(1), entity.fields.len());
-        let sql = format!("SELECT g.id, {texts}{more} FROM {} g WHERE g.id {among}", view(entity, ""));
+        let sql =
+            format!("SELECT g.id, {texts}{more} FROM {} g WHERE g.id {among}", table(&entity.name, "golden"));
         for row in self.db.rows(&sql, &[Param::Ints(ids)]).await? {
             let values: Vec<Option<&str>> = (1..=width).map(|column| row.get(column)).try_collect()?;
             let places = (0..addresses.len()).map(|address| row.get::<Option<i64>>(1 + width + address));

@@ -1,8 +1,7 @@
 //! Deletes old history.
 
-use onefold_model::{GoldenId, Micros, Result};
+use onefold_model::{GoldenId, Micros, Result, time_text};
 
-use super::delta::time_text;
 use super::layout::table;
 use crate::Session;
 

@@ -14,7 +14,7 @@ use crate::template::Piece;
 /// Each table's columns, by name and type.
 pub type Tables = BTreeMap<String, Vec<(String, String)>>;
 
-pub fn defined_tables(jobs: &[Job]) -> Tables {
+pub fn defined_tables(jobs: &[std::rc::Rc<Job>]) -> Tables {
     let ddl = jobs.iter().flat_map(|job| &job.steps).filter(|step| matches!(step.action, Action::Define(_)));
     let table = |statement: String| {
         let Defined { name, columns } = Defined::parse(&statement)?;
@@ -43,7 +43,7 @@ fn written<'a>(action: &Action, tables: &'a Tables) -> Vec<&'a String> {
 }
 
 /// As its latest run found them, on its own or in a call. Before any run, those that it states.
-fn columns(job: &Job, step: &Step, jobs: &[Job], runs: &[JobRun]) -> Vec<(String, String)> {
+fn columns(job: &Job, step: &Step, jobs: &[std::rc::Rc<Job>], runs: &[JobRun]) -> Vec<(String, String)> {
     let calls = jobs.iter().flat_map(|caller| caller.steps.iter().map(move |call| (caller, call)));
     let calls = calls
         .filter(|(_, call)| matches!(&call.action, Action::Call { job: callee, .. } if *callee == job.name));
@@ -74,7 +74,7 @@ fn inputs<'a>(job: &Job, step: &'a Step) -> Vec<&'a str> {
     all.filter(|name| job.steps.iter().any(|step| step.name == *name)).unique().collect()
 }
 
-pub fn section(job: &Job, jobs: &[Job], runs: &[JobRun], tables: &Tables) -> Markup {
+pub fn section(job: &Job, jobs: &[std::rc::Rc<Job>], runs: &[JobRun], tables: &Tables) -> Markup {
     let (mut graph, mut drawn) = (Graph::default(), HashMap::new());
     let listed = |columns: &[(String, String)]| {
         columns.iter().map(|(name, kind)| format!("· {name} {kind}")).collect_vec()

@@ -10,13 +10,13 @@ use onefold_model::Database;
 use onefold_store::jobs::JobRun;
 
 use crate::Project;
-use crate::job::{Job, Plan};
+use crate::job::Plan;
 
 /// Tells a page that may be replaced.
 pub const MARK: &str = "onefold generate docs";
 
 pub async fn page(project: &Project) -> Result<String> {
-    let load = |name: &String| Plan::load(project, name).and_then(|_| Job::load(project, name));
+    let load = |name: &String| Plan::load(project, name).map(Plan::into_job);
     let jobs = project.job_names().iter().map(load).collect::<Result<Vec<_>>>()?;
     let runs = runs(project).await.unwrap_or_else(|fault| {
         tracing::warn!("the page lacks the columns that only a run shows: {fault}");

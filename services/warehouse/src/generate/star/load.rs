@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use onefold_sql::quoted;
+use onefold_sql::{literal, quoted};
 
 use super::{Field, Layer, Lookup, Role, Table};
-use crate::connection::literal;
 use crate::generate::script::{Column, Script, key, names, same, source_key, text, texts};
 
 /// The surrogate key of a dimension's unknown member.
@@ -206,7 +205,7 @@ impl Finder<'_> {
         );
         let Some(id) = held else { return vec![format!("({linked})")] };
         // Only a split leaves a parting behind. A key that now names a stranger inherits nothing.
-        let (partings, own) = (quoted(&format!("onefold_{entity}_partings")), live(id));
+        let (partings, own) = (onefold_store::table(entity, "partings"), live(id));
         let has_parted = format!(
             "EXISTS (SELECT 1 FROM {partings} p LEFT JOIN {partings} q ON q.id = p.other\n    \
              WHERE p.id IN ({id}, {own}) AND l.id IN ({}, {}))",

@@ -166,3 +166,8 @@ async fn objection(store: &mut Connection, sql: &str) -> Result<Option<String>> 
         .err()
         .map(|fault| fault.in_full().replace(&format!("{}: ", fault.place().unwrap_or_default()), "")))
 }
+
+/// Reads a mapping workbook, and asks no database.
+pub fn read_workbook(project: &Project, file: &std::path::Path) -> Result<()> {
+    workbook::read(project, file, &mut Vec::new())
+}

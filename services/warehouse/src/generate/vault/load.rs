@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use onefold_sql::quoted;
+use onefold_sql::{literal, quoted};
 
 use super::{End, Expiry, Link, Load, Prefixes, Satellite};
-use crate::connection::literal;
 use crate::generate::script::{Column, Script, escaped, key, names, same, text, texts};
 use crate::kind::Kind;
 

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use onefold_model::{ConfigError, Document, Item, Section};
+use onefold_sql::literal;
 
 use super::{End, Expiry, Link, Load, Prefixes, Satellite, golden_end, source_end};
 use crate::Project;
-use crate::connection::{Columns, Connection, literal};
+use crate::connection::{Columns, Connection};
 use crate::generate::script::{Column, source_key};
 
 type Parsed<T> = Result<T, ConfigError>;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use onefold_model::{API_SOURCE, Entity, UnknownName};
 use onefold_sql::quoted;
-use onefold_store::jobs::records_query;
+use onefold_store::records_query;
 
 use super::script::{Column, Script, text};
 use crate::Project;

@@ -3,7 +3,6 @@
 use super::bytes::{Bytes, big_endian, little_endian};
 use super::rows::column_type::*;
 use super::rows::{Layout, decimal_bytes};
-use crate::mysql::dialect::hex;
 use crate::shape::{Class, Column};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,11 +37,13 @@ pub fn decode(bytes: &[u8], layout: Layout, column: &Column) -> Option<Part> {
         }
         (Class::Decimal, DECIMAL) => decimal(bytes, layout.metadata[0].into(), layout.metadata[1].into())?,
         (Class::Text, VARCHAR | STRING) => return text(bytes, column.charset.as_deref()?),
-        (Class::Binary, VARCHAR) => hex(bytes),
+        (Class::Binary, VARCHAR) => hex::encode(bytes),
         // The log leaves out the padding.
-        (Class::Binary, STRING) => format!("{:0<1$}", hex(bytes), 2 * usize::from(layout.metadata[1])),
+        (Class::Binary, STRING) => {
+            format!("{:0<1$}", hex::encode(bytes), 2 * usize::from(layout.metadata[1]))
+        }
         (Class::Other, STRING) if column.sql_type == "uuid" => {
-            let digits = format!("{:0<32}", hex(bytes));
+            let digits = format!("{:0<32}", hex::encode(bytes));
             [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")
         }
         (Class::Date, DATE) => {
@@ -60,7 +61,7 @@ fn text(bytes: &[u8], charset: &str) -> Option<Part> {
     if charset.starts_with("utf8") || extends_ascii && bytes.is_ascii() {
         return String::from_utf8(bytes.to_vec()).ok().map(Part::Text);
     }
-    Some(Part::Sql(format!("CONVERT(X'{}' USING {charset})", hex(bytes))))
+    Some(Part::Sql(format!("CONVERT(X'{}' USING {charset})", hex::encode(bytes))))
 }
 
 fn decimal(bytes: &[u8], precision: usize, scale: usize) -> Option<String> {

@@ -8,6 +8,7 @@
 //! unknown event, a log that has been purged.
 
 mod bytes;
+mod check;
 pub(crate) mod keys;
 mod position;
 pub(crate) mod rows;
@@ -17,20 +18,22 @@ pub(crate) mod watch;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use check::check;
+pub use check::check_log;
 use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use keys::Part;
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
-use onefold_model::{Database, Fault, FaultKind, Grid, Micros, Result, TableSource, key};
+use onefold_model::{Database, Fault, Micros, Result, TableSource, key};
 use position::Position;
 use rows::Form;
-use visibility::{NEEDS_PROCESS, end_of_commits, log_status, visible_position, wait_until_visible};
+use visibility::{end_of_commits, visible_position, wait_until_visible};
 use watch::{Found, Watch};
 
 use super::Mysql;
 use super::faults::fault;
-use crate::detect::{Detected, Detector, Findings, KEYS_AT_ONCE, NO_POSITION, gap};
+use crate::detect::{Detected, Detector, KEYS_AT_ONCE, NO_POSITION, gap};
 use crate::plan::Plan;
 use crate::server::{self, Access, Server};
 
@@ -238,76 +241,6 @@ async fn connect(source: &TableSource) -> Result<Mysql> {
         Database::Mysql(url) => Mysql::connect(url, server::place(source), Access::Read).await,
         _ => Err(Fault::setup("only MySQL and MariaDB have a binlog")),
     }
-}
-
-pub async fn check_log(source: &TableSource) -> Result<Findings> {
-    let mut server = connect(source).await?;
-    let plan = Plan::make(&mut server, source).await?;
-    check(&mut server, &plan).await
-}
-
-/// `None` if this user may not run it.
-async fn if_allowed(server: &mut Mysql, sql: &str) -> Result<Option<Grid>> {
-    match server.run(sql).await {
-        Err(fault) if fault.kind == FaultKind::Setup => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
-async fn check(server: &mut Mysql, plan: &Plan) -> Result<Findings> {
-    let (mut faults, mut gaps) = (Vec::new(), Vec::new());
-    let settings = server
-        .run("SELECT @@log_bin, @@global.binlog_format, @@read_only AND NOT @@log_slave_updates")
-        .await?;
-    if settings.text(0, 0) != "1" {
-        faults.push("its binary log is off. Start it with --log-bin --binlog-format=ROW, or use capture = \"trigger\"".into());
-    } else if settings.text(0, 1) != "ROW" {
-        faults.push(
-            "it logs statements. Run SET GLOBAL binlog_format = 'ROW', and put that in its config file"
-                .into(),
-        );
-    }
-    if settings.text(0, 2) == "1" {
-        gaps.push(
-            "it is read-only, and logs nothing that it replicates. Start it with --log-slave-updates".into(),
-        );
-    }
-    if !server.is_mariadb
-        && server.run("SELECT @@global.gtid_mode").await?.text(0, 0) != "ON"
-        && if_allowed(server, NEEDS_PROCESS).await?.is_none()
-    {
-        faults.push("it has no GTIDs, so this user must see other sessions commit. Run: GRANT PROCESS ON *.* TO <user>".into());
-    }
-    match if_allowed(server, log_status(server)).await? {
-        None if server.is_mariadb => gaps.push(format!("the log's filters cannot be seen. {GRANT}")),
-        None => faults.push(format!("the log's position cannot be seen. {GRANT}")),
-        Some(status) => {
-            let lists = |column, schema: &str| status.text(0, column).split(',').any(|name| name == schema);
-            let is_left_out =
-                |schema: &&str| lists(3, schema) || !status.text(0, 2).is_empty() && !lists(2, schema);
-            for schema in
-                plan.tables.iter().map(|table| table.shape.schema.as_str()).filter(is_left_out).unique()
-            {
-                faults
-                    .push(format!("its log leaves out `{schema}`. Change binlog_do_db or binlog_ignore_db"));
-            }
-        }
-    }
-    for table in &plan.tables {
-        let name = &table.shape.name;
-        if table.shape.changes_unlogged {
-            gaps.push(format!(
-                "`{name}` is a view, or a foreign key cascades into it, and the log shows neither"
-            ));
-        }
-        for column in table.key.iter().filter(|column| !keys::is_readable(column)) {
-            gaps.push(format!(
-                "`{name}.{}` is a {}, which cannot be read from the log",
-                column.name, column.sql_type
-            ));
-        }
-    }
-    Ok(Findings { faults, gaps })
 }
 
 /// Starts the stream, or gives `None` if the server no longer has that place in its log.

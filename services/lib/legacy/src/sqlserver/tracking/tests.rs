@@ -19,7 +19,7 @@ impl Server for Script {
         &SqlServerDialect
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Grid> {
+    async fn run_within(&mut self, sql: &str, _: usize) -> Result<Grid> {
         let (expected, rows) = self.0.pop_front().unwrap();
         assert!(sql.contains(expected), "{sql}");
         let mut grid = Grid::new(rows.lines().next().map_or(0, |row| row.split(' ').count()));

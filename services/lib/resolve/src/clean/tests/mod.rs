@@ -110,8 +110,6 @@ fn a_regions_own_names_come_before_foreign_ones() {
     assert_eq!(czech.given_name_roots("honza"), ["jan"]);
     assert_eq!(czech.given_name_roots("bob"), ["robert"]);
     assert!(american.given_name_roots("al").len() > 2 && american.given_name_roots("zorba").is_empty());
-    assert_eq!((czech.given_name_sex("jan"), american.given_name_sex("jan")), (Some(Sex::Male), None));
-    assert_eq!(american.given_name_sex("lizzie"), Some(Sex::Female));
 }
 
 #[test]
