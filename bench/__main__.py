@@ -5,7 +5,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from . import capture, dedupe, grow, loop, skew, wide
+from . import capture, dedupe, grow, loop, skew, values, wide
 from .people import generate
 from .report import Run, heading
 
@@ -14,6 +14,7 @@ SUITES = {
     "loop": loop.run,
     "capture": capture.run,
     "wide": wide.run,
+    "values": values.run,
     "skew": skew.run,
     "grow": grow.run,
 }

@@ -20,7 +20,7 @@ def _rows(people: People) -> Iterator[dict[str, str]]:
 
 def _write(people: People, path: Path) -> None:
     if path.suffix == ".xlsx":
-        with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        with xlsxwriter.Workbook(path, {"constant_memory": ".inline" in path.suffixes}) as book:
             sheet = book.add_worksheet()
             sheet.write_row(0, 0, ["id", *FIELDS])
             for number, row in enumerate(_rows(people), 1):
@@ -51,7 +51,8 @@ def deliveries(people: People) -> Iterator[tuple[str, str]]:
         ("JSON Lines", "jsonl", ""),
         ("XML", "xml", ""),
         ("Fixed width", "txt", fixed),
-        ("Excel", "xlsx", ""),
+        ("Excel, as programs stream it", "inline.xlsx", ""),
+        ("Excel, as Excel saves it", "shared.xlsx", ""),
     ):
         path = people.file.with_suffix(f".{suffix}")
         _write(people, path)

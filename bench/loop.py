@@ -83,7 +83,7 @@ def run(run: Run) -> None:
         seconds, transformer = loop.load()
         ratio("First load, against the assembled stack", seconds, peers.first_load if peers else None, "s", 2)
         check(loop.f1() > 0.9, "the clusters are far from the truth")
-        figure("The transformer's peak memory in it", transformer.megabytes(), "MB")
+        figure("The transformer's peak memory in it", transformer.megabytes(), "MB", 600)
         loop.vacuum()
         idle(loop.product, "The idle services' share of a core")
         figure("The transformer's memory after it", transformer.megabytes("VmRSS"), "MB", 600)
@@ -111,7 +111,7 @@ def run(run: Run) -> None:
         figure("`verify`, which finds no difference", timed(lambda: loop.product.command("verify")), "s")
 
 
-def idle(product: Onefold, name: str, seconds: float = 10) -> None:
+def idle(product: Onefold, name: str, seconds: float = 20) -> None:
     time.sleep(3)
     before = sum(service.cpu_seconds() for service in product.services)
     time.sleep(seconds)
