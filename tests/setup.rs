@@ -41,7 +41,8 @@ const RENTALS: &str = "
         phone VARCHAR(20), birth_date DATE, address_id INT);
     CREATE TABLE customers (no INT PRIMARY KEY, store_id INT, first_name VARCHAR(40), last_name VARCHAR(40),
         email VARCHAR(50), address_id INT, golden_id BIGINT, created_at DATE, last_update TIMESTAMP NULL);
-    CREATE TABLE customer_phones (id INT PRIMARY KEY, customer_id INT, number VARCHAR(20));
+    CREATE TABLE customer_phones (id INT PRIMARY KEY, customer_id INT, number VARCHAR(20), valid_from DATE);
+    CREATE TABLE customer_details (id INT PRIMARY KEY, customer_id INT, kind VARCHAR(9), content VARCHAR(9));
     INSERT INTO country VALUES (1, 'GB', 'United Kingdom');
     INSERT INTO towns VALUES (1, 'Leeds', 1), (2, 'York', 1);
     INSERT INTO address VALUES (1, '4 Old Mill Lane', 'LS1 4AP', 1), (2, '9 New Quay', 'YO1 7HH', 2);
@@ -49,7 +50,8 @@ const RENTALS: &str = "
     INSERT INTO staff VALUES (1, 'Mike', 'Hillyard', 'mike@example.org', '0113 496 0001', '1970-01-02', 1);
     INSERT INTO customers VALUES (1, 1, 'Mary', 'Tolvane', 'mary@example.org', 1, NULL, '2020-01-02', NULL),
         (2, 1, 'Peter', 'Korl', 'peter@example.org', 2, NULL, '2020-01-02', NULL);
-    INSERT INTO customer_phones VALUES (1, 1, '0113 496 0123'), (2, 2, '01904 496 124')";
+    INSERT INTO customer_phones VALUES (1, 1, '0113 496 0123', '2020-01-02'), (2, 2, '01904 496 124', NULL),
+        (3, 1, '0113 496 0999', '1999-01-02')";
 
 const CLUB: &str = r#"
     CREATE TABLE "tblMembers" ("MemberNo" TEXT PRIMARY KEY, "FullName" TEXT, f7 TEXT, "Post Code" TEXT, master_id INT);
@@ -74,6 +76,7 @@ fn init_finds_its_way_through_strange_schemas() {
         assert!(onefold(&["init", &club.url]).fails().contains("left alone"));
         assert_eq!(fs::read_to_string(dir.path().join("onefold.toml")).unwrap(), config);
         assert!(server != "mariadb" || config.contains(r#"capture      = "log""#), "{config}");
+        assert!(config.contains("clearly a field: customer_details."), "{config}");
         onefold(&["doctor"]).succeeds();
         onefold(&["run", "--once"]).succeeds();
         let store = Db::new(&sqlite("onefold.db"));

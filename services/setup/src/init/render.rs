@@ -175,8 +175,12 @@ fn joins(page: &mut Page, draft: &Draft, mappings: &[Mapping]) {
         page.set("on", format!("{{ {} }}", pairs.format(", ")));
         let stamp = settings::stamp(&join.table);
         if join.gives_many {
-            page.comment("Of several rows, the newest is read. A `where` here would choose among them.");
-            stamp.iter().for_each(|column| page.set("latest", quoted(column)));
+            let latest = settings::latest(&join.table);
+            page.comment(match latest {
+                Some(_) => "Of several rows, the newest is read. A `where` here would choose among them.",
+                None => "Of several rows, the one with the highest key is read. `latest` or `where` would choose another.",
+            });
+            latest.iter().for_each(|column| page.set("latest", quoted(column)));
         }
         if draft.settings.capture == Capture::Audit {
             stamp.iter().for_each(|column| page.set("audit_column", quoted(column)));
@@ -200,6 +204,12 @@ fn columns(page: &mut Page, draft: &Draft, mappings: &[Mapping]) {
     let left_out = draft.columns.left_out.iter().filter(|name| !is_setting(name)).join(", ");
     if !left_out.is_empty() {
         page.comment(format!("Not mapped: {left_out}."));
+    }
+    let unused = draft.party.joins.iter().enumerate().filter(|(at, _)| !is_used(&draft.party, *at, mappings));
+    let unused = unused.map(|(_, join)| &join.table.name).unique().join(", ");
+    if !unused.is_empty() {
+        page.comment(format!("Not joined, since no column there is clearly a field: {unused}."));
+        page.comment("A table of kinds and values takes a join for each kind, with a `where`.");
     }
 }
 

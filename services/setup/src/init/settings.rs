@@ -119,9 +119,20 @@ fn key(table: &Table) -> Vec<String> {
 
 /// The column that is stamped at each change.
 pub fn stamp(table: &Table) -> Option<String> {
+    let stamping = table.shape.columns.iter().find(|column| column.stamps_updates);
+    stamping.map(|column| column.name.clone()).or_else(|| time_named(table, words::CHANGES))
+}
+
+/// The column that says which of a party's rows is the newest.
+pub fn latest(table: &Table) -> Option<String> {
+    time_named(table, words::STARTS).or_else(|| stamp(table)).or_else(|| time_named(table, words::CREATIONS))
+}
+
+/// A column of times whose name holds one of the stems.
+fn time_named(table: &Table, stems: &str) -> Option<String> {
     let is_named = |column: &&Column| {
         let (name, words) = (words::squashed(&column.name), words_of(&column.name));
-        words::CHANGES.split(' ').any(|stem| name.contains(stem))
+        stems.split(' ').any(|stem| name.contains(stem))
             && !words.split(' ').any(|word| ["by", "user", "password", "pwd", "count"].contains(&word))
     };
     let holds_times = |column: &&Column| {
@@ -135,9 +146,8 @@ pub fn stamp(table: &Table) -> Option<String> {
             || column.sql_type.contains("time")
             || !values.is_empty() && values.iter().all(is_time)
     };
-    let columns = &table.shape.columns;
-    let named = columns.iter().filter(is_named).filter(holds_times).min_by_key(|column| column.name.len());
-    columns.iter().find(|column| column.stamps_updates).or(named).map(|column| column.name.clone())
+    let named = table.shape.columns.iter().filter(is_named).filter(holds_times);
+    named.min_by_key(|column| column.name.len()).map(|column| column.name.clone())
 }
 
 async fn backref(catalog: &mut Catalog, table: &Table) -> Result<Backref> {

@@ -13,6 +13,9 @@ pub const BYSTANDERS: &str = "employee staff admin agent rep operator store bran
 /// Tables that hold more of a party, besides those named for a type of field.
 const DETAILS: &str = "contact kontakt person osoba party profile detail info location entity adresy";
 pub const CHANGES: &str = "update modif change chg edit mtime upd zmen aender geander muutettu rowversion";
+pub const STARTS: &str =
+    "from since start begin effective gueltigab gultigab gueltigvon gultigvon seit platnostod platiod alkaen";
+pub const CREATIONS: &str = "creat insert added erstellt angelegt vytvor luotu";
 pub const BACKREFS: [&str; 9] = [
     "goldenid",
     "onefoldid",
