@@ -241,6 +241,10 @@ impl fmt::Display for Explanation {
         self.records.iter().try_for_each(|record| writeln!(f, "  {record}"))?;
         if !self.links.is_empty() {
             writeln!(f, "\nLinks")?;
+            writeln!(
+                f,
+                "  (A total is no plain sum: it allows for the prior odds, for moves and for relatives.)"
+            )?;
         }
         for ExplainedLink { a, b, decision, evidence } in &self.links {
             let decided = decision.map(|number| format!("merged by decision {number}; ")).unwrap_or_default();

@@ -155,6 +155,16 @@ impl Survivorship {
         golden
     }
 
+    /// The fields for a house number in the address that this field is part of.
+    pub fn house_numbers_beside(&self, field: usize) -> impl Iterator<Item = usize> {
+        let fields = self
+            .wholes
+            .iter()
+            .filter(move |whole| whole.fields.contains(&field))
+            .flat_map(|whole| &whole.fields);
+        fields.copied().filter(|&field| self.kinds[field] == FieldType::HouseNumber)
+    }
+
     /// Whether the latest change wins this field, and a member has changed it, or what survives with it, since.
     pub fn is_overtaken(&self, corpus: &Corpus, golden: &Golden, field: usize, since: Micros) -> bool {
         let is_later = |member, field| {

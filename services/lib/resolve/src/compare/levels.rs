@@ -226,7 +226,12 @@ fn email(a: &[u8], b: &[u8]) -> Level {
     let mailbox = |email: &[u8]| email.iter().position(|&byte| byte == b'@').unwrap_or(email.len());
     let (box_a, box_b) = (&a[..mailbox(a)], &b[..mailbox(b)]);
     let shorter = box_a.len().min(box_b.len());
+    let unnumbered =
+        |mailbox: &[u8]| mailbox.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |at| at + 1);
+    let (name_a, name_b) = (&box_a[..unnumbered(box_a)], &box_b[..unnumbered(box_b)]);
     match edits(box_a, box_b, 2) {
+        // A number at the end is how a provider tells namesakes apart.
+        1..=2 if name_a == name_b && !name_a.is_empty() => Level::Different,
         0..=2 if edits(a, b, 1) == 1 => Level::Typo,
         0 if shorter >= 5 || edits(a, b, 3) <= 3 => Level::Variant,
         1..=2 if edits(a, b, 3) <= 3 => Level::Similar,

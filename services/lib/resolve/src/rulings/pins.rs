@@ -78,6 +78,14 @@ impl Rulings {
                         let value =
                             value.as_ref().map(|(cleaned, parts)| ValueView::of(*kind, cleaned, parts));
                         let supplier = Supplier::Ruling(number, ruling.verdict);
+                        // A street that brings its own number leaves no room for a source's.
+                        if value.is_some_and(|value| value.part("number").is_some()) {
+                            let numbers = survivorship.house_numbers_beside(*field);
+                            for number in numbers.filter(|&number| pins.iter().all(|pin| pin.field != number))
+                            {
+                                golden.supply(number, None, supplier);
+                            }
+                        }
                         golden.supply(*field, value.map(|value| (value, bearer)), supplier);
                     }
                 }

@@ -311,3 +311,13 @@ fn candidates_and_explanations_give_each_fields_level() {
     assert!(family.is_some_and(|family| family.level == Level::Typo && family.weight > 0.0));
     assert!(explanation.to_string().contains("+14156120009  (from b 7, by most_recent)"), "{explanation}");
 }
+
+#[test]
+fn namesakes_whose_emails_differ_by_a_number_stay_apart() {
+    let mut store = Store::people();
+    store.put("a1", "Anna Berg||12 Elm Road|94110||anna.berg82@mail.org");
+    store.put("b1", "Anna Berg||408 Mill Road|60614||anna.berg83@mail.org");
+    store.put("b2", "Anna Berg||73 Field Road|10027||anna.breg82@mail.org");
+    assert_ne!(store.id("a1"), store.id("b1"));
+    assert_eq!(store.id("a1"), store.id("b2"));
+}

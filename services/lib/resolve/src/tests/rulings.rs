@@ -176,3 +176,17 @@ fn a_trial_of_a_threshold_counts_what_it_would_merge() {
     assert_eq!([now + survey.trials[0].change, now + survey.trials[1].change], [3.0, 4.0]);
     assert_eq!(store.resolver.survey_sources()[0].fields[PHONE], (1, 0));
 }
+
+#[test]
+fn a_ruled_street_with_a_number_replaces_the_house_number() {
+    let mut store = Store::new(&entity(onefold_model::Region::De, "street house_number city"));
+    store.put("a1", "Altweg|6|Berlin");
+    for (number, street, golden) in
+        [(1, "Ringstraße", "Ringstraße|6|Berlin"), (2, "Ringstraße 5", "Ringstraße 5||Berlin")]
+    {
+        let records = store.records(&["a1"]);
+        store.resolver.rule((number, 0), Verdict::Set, [&records, &[]], (0, vec![(0, Some(street.into()))]));
+        store.resolver.resolve();
+        assert_eq!(store.golden("a1"), golden);
+    }
+}
