@@ -153,7 +153,11 @@ impl Poll for AuditPoll {
         };
         let is_quiet = activity.commits.is_some() && activity.commits == self.commits;
         match since {
-            None if is_first => found.sweep = Some(NO_POSITION),
+            None if is_first => {
+                found.sweep = Some(NO_POSITION);
+                // The next poll looks back this far, and what it is the first to name passes for a fresh edit.
+                self.select(activity.now - OVERLAP, activity.now, &zone, &mut found).await?;
+            }
             None => found.sweep = Some("a transaction of unknown age has ended"),
             Some(_) if self.offset != Some(offset) => found.sweep = Some("the clocks have changed"),
             Some(since) if since > activity.now + OVERLAP => {
