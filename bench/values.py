@@ -33,9 +33,13 @@ def write(loop: Loop, sources: dict[str, str]) -> None:
     check(rows > 0, "no value was written")
     figure(f"`write`: turning it on, which corrects {rows:,} rows", seconds, "s")
 
+    # Two rows that agree on name, birth date and phone stay one party under a new email.
     pairs = loop.store.run(
-        "SELECT min(key), max(key) FROM client_links WHERE id < 5000 GROUP BY id "
-        f"HAVING count(*) = 2 AND count(DISTINCT source) = 2 LIMIT {TRIALS}"
+        "SELECT min(key), max(key) FROM client_links JOIN onefold_client_records USING (source, key), "
+        "jsonb_array_elements_text(fields::jsonb) WITH ORDINALITY AS f (text, place) "
+        "WHERE id < 50000 AND place IN (1, 2, 3, 5) GROUP BY id "
+        "HAVING count(*) = 8 AND count(text) = 8 AND count(DISTINCT text) = 4 "
+        f"AND count(DISTINCT source) = 2 LIMIT {TRIALS}"
     )
 
     def correct(keys: list[int]) -> None:
