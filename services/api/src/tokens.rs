@@ -43,7 +43,7 @@ impl FromStr for Role {
 
 /// 256 random bits, which no one can guess, so a fast hash protects them.
 pub fn mint() -> String {
-    format!("{PREFIX}{}", hex::encode(&rand::random::<[u8; 32]>()))
+    format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()))
 }
 
 pub fn hash(secret: &str) -> [u8; 32] {

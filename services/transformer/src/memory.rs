@@ -169,7 +169,7 @@ impl Memory {
         key: &str,
         value: impl Fn(usize) -> Option<&'a str>,
     ) -> bool {
-        self.suppressed.keeps_out(&self.sources[source], key, || self.settings.row_hash(|field| value(field)))
+        self.suppressed.keeps_out(&self.sources[source], key, || self.settings.row_hash(value))
     }
 
     pub fn api_source(&self) -> usize {

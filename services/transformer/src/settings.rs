@@ -49,7 +49,7 @@ impl Settings {
     }
 
     /// `value` gives each of a row's fields.
-    pub fn row_hash<'a>(&'a self, value: impl Fn(usize) -> Option<&'a str>) -> i64 {
+    pub fn row_hash<'a>(&self, value: impl Fn(usize) -> Option<&'a str>) -> i64 {
         onefold_model::content_hash(
             self.field_names.iter().enumerate().map(|(field, name)| (name.as_str(), value(field))),
         )

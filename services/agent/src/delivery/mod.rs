@@ -140,7 +140,7 @@ impl<'a> Receiver<'a> {
         let publisher = bus.publisher(std::slice::from_ref(&route)).await?;
         let mut store = lease.connect().await?;
         let start = store.begin_epoch(source, &lease).await?;
-        let bookmark = Bookmark::of_delivery(&start.position, &source);
+        let bookmark = Bookmark::of_delivery(&start.position, source);
         let mut feed = Feed::new(source, route, publisher, &start);
         if start.records > 0 {
             // Its commit shows that the transformer has brought the store up to this config.
@@ -171,7 +171,7 @@ impl<'a> Receiver<'a> {
         let mut requests = self.store.requests().await?;
         requests.retain(|request| request.source == self.source.name);
         let is_asked = self.schedule.note(&requests);
-        let progress = self.store.progress_of(&self.source).await?;
+        let progress = self.store.progress_of(self.source).await?;
         self.feed.committed(&progress).await?;
         self.stored = (progress.sequence >= self.feed.sequence()).then_some(progress.records as usize);
         if let Some(folder) = &mut self.folder

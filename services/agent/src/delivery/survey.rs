@@ -19,7 +19,7 @@ pub async fn suspects(
     survey: &mut Survey,
 ) -> Result<Suspects> {
     let progress = store.progress_of(source).await?;
-    let bookmark = Bookmark::of_delivery(&progress.position, &source);
+    let bookmark = Bookmark::of_delivery(&progress.position, source);
     let last: Option<Applied> = serde_json::from_str(&bookmark.detector).ok();
     let difference = match newest(source, last.as_ref()).await? {
         Ok((file, path)) => compare(source, store, file, &path, progress.records as usize, last.as_ref())

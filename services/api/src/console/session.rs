@@ -52,7 +52,7 @@ fn secret(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn proof_of(secret: &str) -> String {
-    hex::encode(&hash(&format!("form {secret}")))
+    hex::encode(hash(&format!("form {secret}")))
 }
 
 fn foreign() -> Problem {

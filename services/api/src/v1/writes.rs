@@ -64,7 +64,7 @@ pub async fn create(
     let repeatable = headers.get("idempotency-key").filter(|key| !key.is_empty());
     let own_key = match repeatable {
         Some(key) => hex::encode(&hash(&format!("{} {}", caller.token, hex::encode(key.as_bytes())))[..12]),
-        None => hex::encode(&rand::random::<[u8; 12]>()),
+        None => hex::encode(rand::random::<[u8; 12]>()),
     };
     let is_idempotent = repeatable.is_some();
     let Done { decision, ids } =
