@@ -1,6 +1,8 @@
 """Golden values back into legacy stores: `write` and `create`."""
 
+import random
 from functools import partial
+from string import ascii_lowercase
 
 from .applications import new_email, sample
 from .databases import Postgres
@@ -65,10 +67,11 @@ def create(loop: Loop, sources: dict[str, str], is_indexed: bool) -> None:
 
     def arrive(key: int) -> None:
         last = shop.value("SELECT max(id) FROM customer")
+        given, family = ("".join(random.Random(key + n).choices(ascii_lowercase, k=9)) for n in (0, 1))
         loop.bank.run(
             "INSERT INTO customer (id, first_name, last_name, dob, email, street) "
-            f"VALUES ({key}, 'Ada', left(md5({key}), 9), '1950-01-01' + INTERVAL {key % 20_000} DAY, "
-            f"concat(md5({key}), '@new.example'), '{key % 997 + 1} New Road')"
+            f"VALUES ({key}, '{given}', '{family}', '1950-01-01' + INTERVAL {key % 20_000} DAY, "
+            f"'{family}@new.example', '{key % 997 + 1} {given} Road')"
         )
         until("its row is made", lambda: shop.value("SELECT max(id) FROM customer") > last, 0.001)
 
