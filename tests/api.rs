@@ -1,6 +1,7 @@
 //! The HTTP API.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ run_on!([servers, embedded]:
     the_feed_resumes_in_pages_and_as_events,
     parked_items_are_listed_replayed_and_discarded,
 );
-run_on!([embedded]: every_route_needs_a_token_and_its_role, limits_and_mistakes_are_named);
+run_on!([embedded]: every_route_needs_a_token_and_its_role, limits_and_mistakes_are_named, a_refusal_keeps_the_connection_or_says_that_it_ends);
 run_on!([servers]: reads_outlast_the_transformer_and_calls_return_with_it);
 
 fn ids(page: &Value) -> Vec<i64> {
@@ -222,6 +223,36 @@ fn limits_and_mistakes_are_named(mut world: World) {
     let refused =
         std::iter::repeat_with(|| slow.get("~/1")).take(50).find(|reply| reply.status != 200).unwrap();
     assert_eq!((&refused.expect(429)["status"], refused.header("retry-after")), (&json!(429), "1"));
+}
+
+fn a_refusal_keeps_the_connection_or_says_that_it_ends(mut world: World) {
+    let api = world.api("writer");
+    let exchange = |requests: String| {
+        let mut stream = TcpStream::connect(api.origin.strip_prefix("http://").unwrap()).unwrap();
+        stream.write_all(requests.as_bytes()).unwrap();
+        let mut replies = String::new();
+        stream.read_to_string(&mut replies).unwrap();
+        replies
+    };
+    let post = format!("POST /v1/{} HTTP/1.1\r\nHost: onefold\r\n", world.entity);
+    // Too long to have arrived when the request is refused.
+    let body = " ".repeat(1 << 20);
+    let probe = "GET /healthz HTTP/1.1\r\nHost: onefold\r\nConnection: close\r\n\r\n";
+    let replies = exchange(format!("{post}Content-Length: {}\r\n\r\n{body}{probe}", body.len()));
+    assert!(replies.starts_with("HTTP/1.1 401") && replies.contains("HTTP/1.1 200"), "{replies}");
+
+    let signed = format!("Authorization: Bearer {}\r\n", api.token.as_ref().unwrap());
+    for (headers, status) in [
+        ("Expect: 100-continue\r\nContent-Length: 2".to_owned(), 401),
+        ("Content-Length: 3000000".to_owned(), 401),
+        (signed + "Content-Length: 3000000", 413),
+    ] {
+        let reply = exchange(format!("{post}{headers}\r\n\r\n"));
+        assert!(
+            reply.starts_with(&format!("HTTP/1.1 {status}")) && reply.contains("connection: close"),
+            "{reply}"
+        );
+    }
 }
 
 fn reads_outlast_the_transformer_and_calls_return_with_it(mut world: World) {

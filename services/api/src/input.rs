@@ -1,35 +1,16 @@
 //! Reads requests. Whatever cannot be read becomes a problem document.
 
-use std::time::Duration;
-
-use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::problem::{Answer, Problem};
 
-const BODY_BYTES: usize = 2 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE: usize = 50;
 const LONGEST_PAGE: usize = 1_000;
-
-pub async fn body(request: Request) -> Answer<Bytes> {
-    let too_large =
-        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "a request's body must be whole, and at most 2 MiB");
-    let stated =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-    if stated.is_some_and(|length: usize| length > BODY_BYTES) {
-        return Err(too_large());
-    }
-    let read =
-        tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(request.into_body(), BODY_BYTES)).await;
-    read.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s"))?
-        .map_err(|_| too_large())
-}
 
 /// A JSON object.
 pub struct Body<T>(pub T);
@@ -38,7 +19,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Answer<Self> {
-        let bytes = body(request).await?;
+        let bytes = crate::body::read(request).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
         if !json.starts_with(b"{") {
             return Err(Problem::bad_request("the body must be a JSON object, in UTF-8"));

@@ -6,6 +6,7 @@
 #[macro_use]
 mod pool;
 
+mod body;
 mod console;
 mod desk;
 mod guard;

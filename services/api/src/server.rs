@@ -47,6 +47,7 @@ pub async fn bind(address: SocketAddr, when_taken: WhenTaken, remedy: &'static s
 }
 
 pub async fn serve(listener: TcpListener, router: Router) -> Infallible {
+    let router = router.layer(axum::middleware::from_fn(crate::body::hold));
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {

@@ -17,7 +17,7 @@ use super::layout::{self, Section};
 use crate::App;
 use crate::desk::Desk;
 use crate::guard::{Caller, Secret};
-use crate::input::{self, Query};
+use crate::input::Query;
 use crate::problem::{Answer, Problem};
 use crate::tokens::{Role, hash, mint};
 
@@ -71,7 +71,7 @@ impl Fields {
         if request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
             return Err(foreign());
         }
-        Ok(Self(url::form_urlencoded::parse(&input::body(request).await?).into_owned().collect()))
+        Ok(Self(url::form_urlencoded::parse(&crate::body::read(request).await?).into_owned().collect()))
     }
 
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
