@@ -159,7 +159,7 @@ fn output_cannot_run_as_a_formula_or_as_markup() {
     let golden = files.read("out/golden.csv");
     assert!(golden.contains(",'@note,") && golden.contains(",'=cmd"), "{golden}");
     let report = files.read("out/report.html");
-    assert!(!report.contains("<script") && report.contains("&#60;script") && report.contains("&#60;b&#62;"));
+    assert!(!report.contains("<script") && report.contains("&lt;script") && report.contains("&lt;b&gt;"));
 }
 
 #[test]

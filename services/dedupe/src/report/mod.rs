@@ -40,19 +40,12 @@ struct Text<'a>(&'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        Escaped(&shown(self.0)).fmt(f)
+        f.write_str(&escaped(&shown(self.0)))
     }
 }
 
-struct Escaped<'a>(&'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
-            _ => write!(f, "{letter}"),
-        })
-    }
+fn escaped(text: &str) -> String {
+    maud::html! { (text) }.into_string()
 }
 
 /// At most `most` records, spread evenly over the files.
@@ -88,7 +81,7 @@ fn headline(f: &mut Formatter<'_>, summary: &Summary) -> fmt::Result {
     f.write_str("<div class=figures>")?;
     figures.iter().try_for_each(|(figure, label)| write!(f, "<div><b>{figure}</b>{label}</div>"))?;
     f.write_str("</div>")?;
-    summary.notes.iter().try_for_each(|note| write!(f, "<p class=note>{}</p>", Escaped(note)))
+    summary.notes.iter().try_for_each(|note| write!(f, "<p class=note>{}</p>", escaped(note)))
 }
 
 fn cluster_sizes(f: &mut Formatter<'_>, summary: &Summary) -> fmt::Result {

@@ -7,7 +7,7 @@ use onefold_resolve::clean::Status;
 use onefold_resolve::{RecordId, Resolver};
 use rayon::prelude::*;
 
-use super::{Escaped, Text, sample, sample_note};
+use super::{Text, escaped, sample, sample_note};
 use crate::dedupe::Resolved;
 use crate::terminal::percent;
 
@@ -80,7 +80,7 @@ pub(super) fn write(f: &mut Formatter<'_>, Resolved { entity, resolver, .. }: &R
         f.write_str("<td>")?;
         if let Some((problem, (_, value))) = quality.problems.into_iter().max_by_key(|(_, (count, _))| *count)
         {
-            write!(f, "<code>{}</code> <span class=quiet>{}</span>", Text(value), Escaped(problem))?;
+            write!(f, "<code>{}</code> <span class=quiet>{}</span>", Text(value), escaped(problem))?;
         }
     }
     f.write_str("</table></div></section>")

@@ -66,6 +66,10 @@ impl Row {
         self.ends.len()
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// The width without the empty cells at the end.
     pub(crate) fn extent(&self) -> usize {
         self.ends

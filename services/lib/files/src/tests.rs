@@ -200,10 +200,16 @@ const CLIENTS: &str = r#"<row r="1"><c r="A1" t="str"><v>Our clients</v></c></ro
     <row r="6"><c r="A6"><v>2</v></c><c r="D6" t="e"><v>#N/A</v></c></row>"#;
 
 fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
+    workbook_with("", sheets)
+}
+
+fn workbook_with(texts: &str, sheets: &[(&str, &str)]) -> Vec<u8> {
     const OFFICE: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, text: &str| {
-        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        let plain =
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        zip.start_file(name, plain).unwrap();
         zip.write_all(text.as_bytes()).unwrap();
     };
     let (mut names, mut links) = (String::new(), String::new());
@@ -220,6 +226,7 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
     add("_rels/.rels", &format!("<Relationships>{root}</Relationships>"));
     add("xl/workbook.xml", &format!(r#"<workbook xmlns:r="{OFFICE}"><sheets>{names}</sheets></workbook>"#));
     add("xl/_rels/workbook.xml.rels", &format!("<Relationships>{links}</Relationships>"));
+    add("xl/sharedStrings.xml", &format!("<sst>{texts}</sst>"));
     add(
         "xl/styles.xml",
         r#"<styleSheet><numFmts><numFmt numFmtId="164" formatCode="00000"/></numFmts>
@@ -241,6 +248,46 @@ fn a_workbook_gives_plain_text_from_the_right_sheet() {
     };
     assert_eq!(named("clients"), expected);
     assert!(named("Cleints")[0].contains("did you mean `Clients`"));
+}
+
+#[test]
+fn a_cell_reads_the_same_however_it_is_stored() {
+    let texts = r#"<si><t>Name</t></si><si/><si><t>Note</t></si>
+        <si><r><rPr><b/></rPr><t>Kr&#225;l</t></r><r><t xml:space="preserve"> &amp; syn</t></r><rPh><t>x</t></rPh></si>
+        <si><t>a_x0009_b_x005F_x0009_c_d</t></si>"#;
+    let rows = r#"<row><c t="s"><v>0</v></c><c t="s"><v>2</v></c></row>
+        <row><c t="s"><v>3</v></c><c t="s"><v>4</v></c></row><row/>
+        <row><c s="1"/><c t="inlineStr"><is><t><![CDATA[<in>]]></t></is></c></row>
+        <x:row r="9"><x:c t="b"><x:v>1</x:v></x:c><x:c><x:f>1+1</x:f><x:v>2</x:v></x:c></x:row>"#;
+    let expected = ["Name|Note", "2:Král & syn|a\tb_x0009_c_d", "4:|<in>", "9:true|2"];
+    assert_eq!(read(Format::Excel, workbook_with(texts, &[("All", rows)])), expected);
+}
+
+#[test]
+fn shared_texts_beyond_what_memory_keeps_are_found_in_any_order() {
+    let (count, text) = (2_500, |n: usize| format!("{n}{}", "é".repeat(2_000)));
+    let texts: String = (0..count).map(|n| format!("<si><t>{}</t></si>", text(n))).collect();
+    let order = || (0..count).chain((0..200).map(|n| n * 1_013 % count));
+    let rows: String = order().map(|n| format!(r#"<row><c t="s"><v>{n}</v></c></row>"#)).collect();
+    let seen = read(Format::Excel, workbook_with(&texts, &[("All", &rows)]));
+    let expected = order().zip(1..).map(|(n, line)| format!("{line}:{}", text(n)));
+    assert!(seen.into_iter().skip(1).eq(expected.skip(1)));
+}
+
+#[test]
+fn a_workbook_that_cannot_be_trusted_is_refused() {
+    let mut garbled = workbook(&[("Clients", CLIENTS)]);
+    let at = memchr::memmem::find(&garbled, b"7804123459").unwrap();
+    garbled[at] = b'8';
+    let sheet = |rows| workbook(&[("All", rows)]);
+    for bytes in [
+        garbled,
+        sheet(r#"<row><c t="s"><v>0</v></c></row>"#),
+        sheet(r#"<row><c r="B1"><v>1</v></c><c r="A1"><v>2</v></c></row>"#),
+        sheet(r#"<row><c r="ZZZ1"><v>1</v></c></row>"#),
+    ] {
+        assert!(read(Format::Excel, bytes)[0].contains("the workbook is damaged"));
+    }
 }
 
 #[test]

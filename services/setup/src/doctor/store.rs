@@ -71,7 +71,7 @@ async fn postgres(url: &SecretUrl, review: &mut Review) -> Result<()> {
 async fn names(config: &Config, review: &mut Review) -> Result<()> {
     let mut catalog = Catalog::open(&config.store).await?;
     for entity in &config.entities {
-        if catalog.describe(&format!("onefold_{}_golden", entity.name)).await?.is_some() {
+        if catalog.describe(&onefold_store::table_name(&entity.name, "golden")).await?.is_some() {
             continue;
         }
         for view in onefold_model::views(&entity.name) {

@@ -4,6 +4,8 @@
 mod layout;
 mod tokens;
 
+pub use tokens::entity;
+
 use std::io::{Cursor, Read};
 
 use foldhash::HashMap;

@@ -108,9 +108,13 @@ fn attributes(tag: &BytesStart) -> Option<Vec<(String, String)>> {
     Some(found)
 }
 
-fn resolve(reference: &BytesRef) -> Token {
+pub fn entity(reference: &BytesRef) -> Option<String> {
     let letter = reference.resolve_char_ref().ok().flatten().map(String::from);
-    match letter.or_else(|| resolve_predefined_entity(reference).map(String::from)) {
+    letter.or_else(|| resolve_predefined_entity(reference).map(String::from))
+}
+
+fn resolve(reference: &BytesRef) -> Token {
+    match entity(reference) {
         Some(text) => Token::Text(text),
         None => {
             Token::Fault("holds an entity that XML does not define; write the character itself".to_owned())
