@@ -7,6 +7,7 @@ use crate::parked::parked;
 use crate::verify::verify;
 
 run_on!([servers, embedded, sqlserver_rowversion]: a_correction_reaches_every_source_and_a_split_takes_it_back);
+run_on!([servers, embedded]: a_row_that_leaves_the_filter_keeps_its_way_back);
 run_on!([mariadb_audit, postgres_log, sqlserver_log]: an_edit_is_never_overwritten);
 run_on!([mariadb_audit, postgres_log, sqlserver_rowversion]: a_value_that_does_not_fit_is_parked_whole);
 run_on!([servers, embedded, sqlserver_rowversion]: a_missing_party_is_created_once);
@@ -70,6 +71,38 @@ fn a_correction_reaches_every_source_and_a_split_takes_it_back(mut world: World)
     assert_eq!(cell(&world.lender, 2, "email").unwrap(), bohumil().get("email"));
     world.onefold(&["erase", &world.entity, &world.bank.id(2).to_string()]).succeeds();
     assert_eq!(traces(&world, &["kvasnicka", &phone(3), &phone(4)]), [""; 0]);
+}
+
+fn a_row_that_leaves_the_filter_keeps_its_way_back(mut world: World) {
+    world.fields[3].1 = "{ type = 'phone', survive = 'priority', sources = ['bank'] }".into();
+    world.lender.db.run("ALTER TABLE client ADD COLUMN closed INTEGER");
+    world.lender.settings += "write = { phone = 'phone' }\nwhere = 'closed IS NULL'\n";
+    let people = [olga(), bohumil(), cecilie(), ivo(), tereza()];
+    for (n, person) in people.iter().enumerate() {
+        world.bank.insert(n + 1, &person.clone().with("phone", &phone(n)));
+        world.lender.insert(n + 1, &person.clone().with("phone", &phone(n + 5)));
+    }
+    world.load();
+    let phones = |world: &World| [1, 2, 3, 4].map(|key| cell(&world.lender, key, "phone").unwrap());
+    assert_eq!(phones(&world), [0, 1, 2, 3].map(phone));
+    (1..=5).for_each(|key| world.lender.update(key, "closed = 1"));
+    world.wait();
+    world.kill();
+
+    // The first returns, the second stays out, and other rows take the next two keys.
+    world.lender.update(1, "closed = NULL, email = NULL");
+    world.lender.update(3, "golden_id = NULL, closed = NULL, name = 'Radovan Skála'");
+    world.lender.update(4, "golden_id = NULL, name = 'Radovan Skála'");
+    (1..=3).for_each(|key| world.bank.delete(key));
+    world.load();
+    let own = [1, 3].map(|key| world.golden(world.lender.id(key), "phone").unwrap());
+    assert_eq!((own, verify(&world)), ([5, 2].map(phone), vec![]));
+    world.onefold(&["erase", &world.entity, &world.bank.id(5).to_string()]).succeeds();
+    assert_eq!(traces(&world, &[&phone(4), &phone(9)]), [""; 0]);
+
+    world.stop();
+    world.onefold(&["detach", "lender", "--restore"]).succeeds();
+    assert_eq!(phones(&world), [5, 6, 2, 3].map(phone));
 }
 
 fn an_edit_is_never_overwritten(mut world: World) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use onefold_legacy::{Reader, Rows, Scan};
 use onefold_model::{Fault, Result, TableSource, content_hash};
-use onefold_store::{Lease, Session, Suppressed};
+use onefold_store::{Addressee, Lease, Session, Suppressed};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -135,17 +135,11 @@ async fn wait_for_commit(store: &mut Session, source: &TableSource, sequence: i6
 
 /// Waits for the ids that are in the outbox now, and gives false if their subscriber has stalled.
 async fn write_back_ends(store: &mut Session, source: &TableSource) -> Result<bool> {
-    let (mut end, mut first, mut moved_at) = (None, 0, Instant::now());
+    let unsent = store.unsent(&source.entity, Addressee::Source(&source.name)).await?;
+    let (mut first, mut moved_at) = (0, Instant::now());
     while moved_at.elapsed() < WRITE_BACK_STALLED {
-        let backlogs = store.backlogs(&source.entity).await?;
-        let Some(backlog) = backlogs.iter().find(|backlog| backlog.source.as_ref() == Some(&source.name))
-        else {
-            return Ok(true);
-        };
-        if backlog.first > *end.get_or_insert(backlog.last) {
-            return Ok(true);
-        }
-        if std::mem::replace(&mut first, backlog.first) != first {
+        let Some(now_first) = unsent.first(store).await? else { return Ok(true) };
+        if std::mem::replace(&mut first, now_first) != first {
             moved_at = Instant::now();
         }
         tokio::time::sleep(CHECK_STORE_EVERY).await;

@@ -1,12 +1,12 @@
 //! `onefold erase`.
 
 use std::io::Write;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use onefold_model::{Config, GoldenId};
 use onefold_operate::Erased;
-use onefold_store::{Act, Store};
+use onefold_store::{Act, Addressee, Store};
 
 use crate::cli::duration;
 use crate::services::Services;
@@ -73,18 +73,10 @@ pub async fn command(config: Config, args: Args) -> Result<()> {
 }
 
 async fn await_event(store: &Store, entity: &str) -> Result<()> {
-    let (mut session, start, mut end) = (store.connect().await?, Instant::now(), None);
-    while let Some(events) =
-        session.backlogs(entity).await?.into_iter().find(|backlog| backlog.source.is_none())
-        && events.first <= *end.get_or_insert(events.last)
-    {
-        if start.elapsed() > EVENT_PATIENCE {
-            eprintln!(
-                "onefold: the event waits in the store, until the transformer can give it to the broker"
-            );
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    let mut session = store.connect().await?;
+    let events = session.unsent(entity, Addressee::Events).await?;
+    if !onefold_operate::wait::until_gone(&events, &mut session, EVENT_PATIENCE).await? {
+        eprintln!("onefold: the event waits in the store, until the transformer can give it to the broker");
     }
     Ok(())
 }

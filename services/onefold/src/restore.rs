@@ -7,28 +7,35 @@ use anyhow::{Result, ensure};
 use onefold_legacy::ValueWriter;
 use onefold_model::TableSource;
 use onefold_proto::RowWrite;
-use onefold_store::{Store, WrittenCell};
+use onefold_store::{Departure, Store, WrittenCell};
 
 use crate::shown::printable;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run(source: &TableSource, store: &Store) -> Result<()> {
-    // Field by field, so that an edit of one does not keep the others from being restored.
-    let (mut session, mut by_field) = (store.connect().await?, BTreeMap::<String, Vec<RowWrite>>::new());
-    let note = |name: &str, key: &str, cells: Vec<WrittenCell>| {
-        let is_written = |cell: &&WrittenCell| cell.current != cell.original || !cell.sent.is_empty();
-        for cell in cells.iter().filter(|_| name == source.name).filter(is_written) {
-            let row = RowWrite { key: key.to_owned(), cells: vec![cell.write(cell.original.clone())] };
-            by_field.entry(cell.field.clone()).or_default().push(row);
-        }
-    };
+    let (mut session, mut written) = (store.connect().await?, Vec::new());
     if session.entity_state(&source.entity).await?.is_some() {
+        let note = |name: &str, key: &str, mut cells: Vec<WrittenCell>, left: Option<Departure>| {
+            cells.retain(|cell| name == source.name && cell.is_written());
+            written.extend((!cells.is_empty()).then(|| (key.to_owned(), cells, left)));
+        };
         session.each_written(&source.entity, note).await?;
         session.forget_position(&source.entity, &source.name).await?;
     }
-    let (mut writer, total) =
-        (ValueWriter::open(source).await?, by_field.values().map(Vec::len).sum::<usize>());
+    let mut writer = ValueWriter::open(source).await?;
+    let total: usize = written.iter().map(|(_, cells, _)| cells.len()).sum();
+    // The key of a row that has gone may be another's by now.
+    let gone = written.iter().filter_map(|(key, _, left)| Some((key.as_str(), left.as_ref()?.id)));
+    let reused = writer.holding_other_ids(&gone.collect::<Vec<_>>()).await?;
+    // Field by field, so that an edit of one does not keep the others from being restored.
+    let mut by_field = BTreeMap::<String, Vec<RowWrite>>::new();
+    for (key, cells, _) in written.into_iter().filter(|(key, ..)| !reused.contains(key)) {
+        for cell in cells {
+            let row = RowWrite { key: key.clone(), cells: vec![cell.write(cell.original.clone())] };
+            by_field.entry(cell.field).or_default().push(row);
+        }
+    }
     let (mut restored, mut failed) = (0, 0);
     for (field, mut rows) in by_field {
         let mut since = None;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use onefold_model::{API_SOURCE, Fault, GoldenId, Micros, Result};
 use onefold_resolve::{Ghost, IdMap, Resolver, Retired, Source};
 use onefold_runtime::now;
-use onefold_store::{EntityState, Lease, Session, Suppressed, Version};
+use onefold_store::{Addressee, EntityState, Lease, Session, Suppressed, Version};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
@@ -86,12 +86,12 @@ impl Memory {
                 sources.push(Source { name, region: settings.entity.region });
             }
         }
-        let last_message = session.backlogs(entity).await?.iter().map(|backlog| backlog.last).max();
+        let last_message = session.unsent(entity, Addressee::Anyone).await?.end;
         let resolver = Resolver::new(&settings.entity, &sources, &settings.dictionaries);
         let sources: Vec<String> = sources.into_iter().map(|source| source.name).collect();
         let mut memory = Self {
             resolver: reload::records(resolver, (&settings, &sources, stored), session, only).await?,
-            numbering: Numbering::new(last_message.unwrap_or(0).max(now()), sources.len()),
+            numbering: Numbering::new(last_message.max(now()), sources.len()),
             sources,
             versions: IdMap::default(),
             goldens: 0,

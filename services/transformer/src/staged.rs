@@ -53,7 +53,7 @@ impl Staged {
                 let created =
                     memory.journal.recognise(&settings, &mut memory.resolver, (source, key), &values, held);
                 self.written.extend(created.map(|record| (record, true)));
-                self.put_row(memory, (source, key), &values, at, !batch.first_load)
+                self.put_row(memory, (source, key), (&values, held), at, !batch.first_load)
             } else {
                 let is_erased = memory.keeps_out(source, key, |field| cell(row, field));
                 (!is_erased).then(|| self.put_interned(memory, source, key, (&interned, row), at))
@@ -73,11 +73,11 @@ impl Staged {
         &mut self,
         memory: &mut Memory,
         (source, key): (usize, &str),
-        row: &[Option<&str>],
+        (row, held): (&[Option<&str>], GoldenId),
         at: Option<Micros>,
         is_fresh: bool,
     ) -> Option<RecordId> {
-        let Some(reading) = memory.journal.read(&memory.settings, &memory.resolver, (source, key), row)
+        let Some(reading) = memory.journal.read(&memory.settings, &memory.resolver, (source, key), row, held)
         else {
             return self.put(memory, source, key, row, at);
         };
@@ -134,7 +134,7 @@ impl Staged {
             memory.suppressed.note_gone(digest);
         }
         if let Some(record) = memory.resolver.find(source, key) {
-            memory.journal.remove(&memory.resolver, record);
+            memory.journal.remove(&memory.settings, &memory.resolver, record);
             self.written.remove(&record);
             self.backrefs.remove(&record);
             memory.resolver.remove(source, key);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use onefold_model::{Config, Result, Source};
 use onefold_runtime::patiently;
-use onefold_store::{Order, RequestKind, Session, Store};
+use onefold_store::{Addressee, Order, RequestKind, Session, Store, Unsent};
 
 const CHECK_EVERY: Duration = Duration::from_millis(20);
 
@@ -31,12 +31,22 @@ async fn until_sent(config: &Config, session: &mut Session) -> Result<()> {
         while session.golden_count(&entity.name).await?.is_none() {
             tokio::time::sleep(CHECK_EVERY).await;
         }
-        let end = session.backlogs(&entity.name).await?.iter().map(|backlog| backlog.last).max();
-        while session.backlogs(&entity.name).await?.iter().any(|backlog| Some(backlog.first) <= end) {
-            tokio::time::sleep(CHECK_EVERY).await;
-        }
+        let unsent = session.unsent(&entity.name, Addressee::Anyone).await?;
+        until_gone(&unsent, session, Duration::MAX).await?;
     }
     Ok(())
+}
+
+/// Gives false on a timeout.
+pub async fn until_gone(unsent: &Unsent<'_>, session: &mut Session, timeout: Duration) -> Result<bool> {
+    let start = Instant::now();
+    while unsent.first(session).await?.is_some() {
+        if start.elapsed() >= timeout {
+            return Ok(false);
+        }
+        tokio::time::sleep(CHECK_EVERY).await;
+    }
+    Ok(true)
 }
 
 /// Earlier requests, such as a resync, are waited for too.
@@ -60,18 +70,15 @@ pub async fn for_source(
     awaits_ids: bool,
     timeout: Duration,
 ) -> Result<bool> {
-    let (start, request, mut end) = (Instant::now(), session.ask(&source.name, kind).await?, None);
-    while start.elapsed() < timeout {
-        if session.requests().await?.iter().all(|open| open.id != request) {
-            let backlogs = session.backlogs(&source.entity).await?;
-            let own = backlogs.iter().find(|backlog| backlog.source.as_ref() == Some(&source.name));
-            if !awaits_ids || own.is_none_or(|backlog| backlog.first > *end.get_or_insert(backlog.last)) {
-                return Ok(true);
-            }
+    let (start, request) = (Instant::now(), session.ask(&source.name, kind).await?);
+    while session.requests().await?.iter().any(|open| open.id == request) {
+        if start.elapsed() >= timeout {
+            return Ok(false);
         }
         tokio::time::sleep(CHECK_EVERY).await;
     }
-    Ok(false)
+    let unsent = session.unsent(&source.entity, Addressee::Source(&source.name)).await?;
+    Ok(!awaits_ids || until_gone(&unsent, session, timeout.saturating_sub(start.elapsed())).await?)
 }
 
 /// Returns once the entity's transformer has committed these orders.

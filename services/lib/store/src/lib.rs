@@ -26,15 +26,15 @@ use std::time::Duration;
 
 pub use calls::CallState;
 pub use entity::{
-    Address, ColumnKind, Delta, EntityState, Filled, Fingerprint, GoldenColumn, Layout, Offer, StoredGhost,
-    StoredLink, StoredRecord, Version, WrittenCell,
+    Address, ColumnKind, Delta, Departure, EntityState, Filled, Fingerprint, GoldenColumn, Layout, Offer,
+    StoredGhost, StoredLink, StoredRecord, Version, WrittenCell,
 };
 pub use entity::{GoldenRow, parse_stored, records_query, table, table_name};
 pub use feed::{FeedChange, FeedEntry};
 pub use lease::{Lease, Report, Role};
 use onefold_model::{Database, Fault, Result};
 use onefold_sql::Db;
-pub use outbox::{Backlog, Envelope};
+pub use outbox::{Addressee, Backlog, Envelope, Unsent};
 pub use parked::{Parked, ParkedItem, RefusedWrites, Stage};
 pub use pushed::Pushed;
 pub use requests::{Order, Request, RequestKind};

@@ -25,9 +25,43 @@ pub struct Envelope {
 pub struct Backlog {
     pub source: Option<String>,
     pub items: i64,
-    pub first: i64,
-    pub last: i64,
     pub since: Micros,
+}
+
+/// Whom a message is for.
+#[derive(Clone, Copy)]
+pub enum Addressee<'a> {
+    Anyone,
+    Events,
+    Source(&'a str),
+}
+
+/// The messages that waited in the outbox at one moment.
+pub struct Unsent<'a> {
+    entity: &'a str,
+    addressee: Addressee<'a>,
+    /// The last one's sequence number, or 0.
+    pub end: i64,
+}
+
+impl Unsent<'_> {
+    /// The first that is left.
+    pub async fn first(&self, session: &mut Session) -> Result<Option<i64>> {
+        Ok(self.bound("min", session).await?.filter(|&first| first <= self.end))
+    }
+
+    async fn bound(&self, which: &str, session: &mut Session) -> Result<Option<i64>> {
+        let source = match self.addressee {
+            Addressee::Anyone => None,
+            Addressee::Events => Some(""),
+            Addressee::Source(name) => Some(name),
+        };
+        let sql = format!(
+            "SELECT {which}(sequence) FROM onefold_outbox WHERE entity = $1 AND source = coalesce($2, source)"
+        );
+        let row = session.db.first(&sql, &[self.entity.into(), Param::Text(source)]).await?;
+        row.map_or(Ok(None), |row| row.get(0))
+    }
 }
 
 fn source(row: &Row) -> Result<Option<String>> {
@@ -92,13 +126,16 @@ impl Session {
         self.db.execute(&sql, &[entity.into(), Param::Texts(sources)]).await.map(drop)
     }
 
+    pub async fn unsent<'a>(&mut self, entity: &'a str, addressee: Addressee<'a>) -> Result<Unsent<'a>> {
+        let unsent = Unsent { entity, addressee, end: 0 };
+        Ok(Unsent { end: unsent.bound("max", self).await?.unwrap_or(0), ..unsent })
+    }
+
     pub async fn backlogs(&mut self, entity: &str) -> Result<Vec<Backlog>> {
-        let sql = "SELECT source, CAST(sum(items) AS BIGINT), min(sequence), max(sequence), min(created_at) \
+        let sql = "SELECT source, CAST(sum(items) AS BIGINT), min(created_at) \
                    FROM onefold_outbox WHERE entity = $1 GROUP BY source";
-        let backlog = |row: &Row| {
-            let (items, first, last, since) = (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
-            Ok(Backlog { source: source(row)?, items, first, last, since })
-        };
+        let backlog =
+            |row: &Row| Ok(Backlog { source: source(row)?, items: row.get(1)?, since: row.get(2)? });
         self.db.rows(sql, &[entity.into()]).await?.iter().map(backlog).collect()
     }
 }

@@ -5,6 +5,7 @@
 //! and after a split the value to write is the old one again. The journal holds the difference between a
 //! record and its row, and is committed with the messages that ask for the writes.
 
+mod departures;
 mod plan;
 mod reading;
 
@@ -15,6 +16,7 @@ use onefold_model::{GoldenId, Result};
 use onefold_resolve::{RecordId, Resolver};
 use onefold_store::{Offer, Parked, ParkedItem, Progress, Session, WrittenCell};
 
+use self::departures::Departures;
 pub use self::plan::Plan;
 use crate::settings::Settings;
 
@@ -30,6 +32,7 @@ struct Target {
 pub struct Journal {
     targets: Vec<Target>,
     rows: HashMap<RecordId, Vec<WrittenCell>>,
+    departures: Departures,
     /// By id, then by source.
     offers: HashMap<GoldenId, BTreeMap<usize, Offer>>,
     news: News,
@@ -44,8 +47,6 @@ struct News {
     stirred: HashSet<RecordId>,
     /// Fields that an application has changed.
     edited: HashSet<(RecordId, usize)>,
-    /// The sources and keys of deleted rows that had cells.
-    removed: Vec<(usize, String)>,
     /// Ids whose offers have changed.
     offered: HashSet<GoldenId>,
     /// Whether any party may need a write, as after a change of the config.
@@ -74,10 +75,12 @@ impl Journal {
         session: &mut Session,
     ) -> Result<()> {
         let index = |name: &str| sources.iter().position(|source| source == name);
-        let row = |source: &str, key: &str, cells| {
-            self.rows.extend(
-                index(source).and_then(|source| resolver.find(source, key)).map(|record| (record, cells)),
-            );
+        let row = |source: &str, key: &str, cells, departure| match (index(source), departure) {
+            (Some(source), Some(departure)) => self.departures.restore((source, key), cells, departure),
+            (Some(source), None) => {
+                self.rows.extend(resolver.find(source, key).map(|record| (record, cells)))
+            }
+            (None, _) => {}
         };
         session.each_written(entity, row).await?;
         let offer = |id, source: &str, offer| {
@@ -98,7 +101,10 @@ impl Journal {
 
     /// False if none of this source's rows can hold a value that Onefold has written.
     pub fn concerns(&self, source: usize) -> bool {
-        !self.targets[source].written.is_empty() || !self.rows.is_empty() || !self.offers.is_empty()
+        !self.targets[source].written.is_empty()
+            || !self.rows.is_empty()
+            || !self.departures.is_empty()
+            || !self.offers.is_empty()
     }
 
     /// The content hash of the record's row, written values and all, as a sweep would find it.
@@ -112,11 +118,13 @@ impl Journal {
     }
 
     /// Call it before the record is removed.
-    pub fn remove(&mut self, resolver: &Resolver, record: RecordId) {
+    pub fn remove(&mut self, settings: &Settings, resolver: &Resolver, record: RecordId) {
         let view = resolver.record(record);
         self.news.stirred.remove(&record);
-        if self.rows.remove(&record).is_some() {
-            self.news.removed.push((view.source(), view.key().to_owned()));
+        if self.rows.contains_key(&record) {
+            let hash = self.row_hash(settings, resolver, record);
+            let cells = self.rows.remove(&record).unwrap_or_default();
+            self.departures.leave((view.source(), view.key()), cells, view.id(), hash);
         }
         // What an application has deleted must not come back.
         if let Some(id) = view
@@ -145,5 +153,6 @@ impl Journal {
 
     pub fn erase(&mut self, ids: &[GoldenId]) {
         ids.iter().for_each(|id| drop(self.offers.remove(id)));
+        self.departures.erase(ids);
     }
 }

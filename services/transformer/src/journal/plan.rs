@@ -25,9 +25,7 @@ impl Plan<'_> {
     /// The parties to look at. The journal's deletes go first, since a key may have come back.
     pub fn begin(&mut self, outcome: &Outcome, delta: &mut Delta) -> Vec<GoldenId> {
         let Self { journal, resolver, sources, .. } = self;
-        for (source, key) in std::mem::take(&mut journal.news.removed) {
-            delta.set_written(&sources[source], &key, &[]);
-        }
+        journal.departures.save(sources, delta);
         for retired in &outcome.retired {
             let Some((into, offers)) = retired.into.zip(journal.offers.get(&retired.id).cloned()) else {
                 continue;
@@ -61,7 +59,7 @@ impl Plan<'_> {
         for record in journal.news.stirred.drain() {
             let (view, cells) =
                 (resolver.record(record), journal.rows.get(&record).map_or(&[][..], Vec::as_slice));
-            delta.set_written(&sources[view.source()], view.key(), cells);
+            delta.set_written(&sources[view.source()], view.key(), cells, None);
         }
         for id in journal.news.offered.drain() {
             let offers = journal.offers.get(&id).into_iter().flatten();
@@ -143,7 +141,7 @@ impl Plan<'_> {
                 .map(|(_, cell)| cell),
         );
         if is_stirred || after != before {
-            delta.set_written(&self.sources[view.source()], view.key(), &after);
+            delta.set_written(&self.sources[view.source()], view.key(), &after, None);
         }
         journal.rows.extend((!after.is_empty()).then_some((record, after)));
     }

@@ -39,17 +39,19 @@ pub(super) fn is_idle(cell: &WrittenCell, own: Option<&str>) -> bool {
 }
 
 impl Journal {
-    /// `None` if Onefold has nothing to do with this row's values.
+    /// `None` if Onefold has nothing to do with this row's values. `held` is its back-reference, or 0.
     pub fn read(
-        &self,
+        &mut self,
         settings: &Settings,
         resolver: &Resolver,
         (source, key): (usize, &str),
         row: &[Option<&str>],
+        held: GoldenId,
     ) -> Option<Reading> {
+        let returned = self.departures.arrive((source, key), held, || settings.row_hash(|field| row[field]));
         let written = self.targets.get(source).map_or(&[][..], |target| &target.written);
         let record = resolver.find(source, key);
-        let known = record.and_then(|record| self.rows.get(&record)).map_or(&[][..], Vec::as_slice);
+        let known = record.and_then(|record| self.rows.get(&record)).unwrap_or(&returned);
         if written.is_empty() && known.is_empty() {
             return None;
         }

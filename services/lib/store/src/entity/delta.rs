@@ -10,7 +10,9 @@ use itertools::Itertools;
 use onefold_model::{GoldenId, Micros, Result, time_text};
 use onefold_sql::{Param, quoted};
 
-use super::{ColumnKind, Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell};
+use super::{
+    ColumnKind, Departure, Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell,
+};
 use crate::sheet::{Cell, Sheet, write_json};
 use crate::{Envelope, FeedChange, Session};
 
@@ -177,10 +179,11 @@ impl Delta {
     }
 
     /// At most once for a row in one commit.
-    pub fn set_written(&mut self, source: &str, key: &str, cells: &[WrittenCell]) {
+    pub fn set_written(&mut self, source: &str, key: &str, cells: &[WrittenCell], left: Option<Departure>) {
         note(&mut self.old_journal, source, key);
         if !cells.is_empty() {
-            self.journal.push([Cell::Text(source), Cell::Text(key), Cell::Text(&json(cells))]);
+            let [id, hash] = left.map_or([Cell::Null; 2], |left| [left.id, left.hash].map(Cell::Int));
+            self.journal.push([Cell::Text(source), Cell::Text(key), Cell::Text(&json(cells)), id, hash]);
         }
     }
 
@@ -250,7 +253,7 @@ impl Session {
         self.delete_ids(&offers, "id", &delta.old_offers).await?;
 
         let db = &mut self.db;
-        delta.journal.append_to(db, &journal, &["source", "key", "cells"]).await?;
+        delta.journal.append_to(db, &journal, &["source", "key", "cells", "left_id", "left_hash"]).await?;
         delta.offers.append_to(db, &offers, &["id", "source", "cells"]).await?;
         delta.records.append_to(db, &records, &["source", "key", "hash", "fields", "changed_at"]).await?;
         delta.links.append_to(db, &links, &["source", "key", "id", "former"]).await?;

@@ -22,6 +22,7 @@ impl Session {
         self.delete_ids(&table(entity, "past"), "id", ids).await?;
         self.delete_ids(&table(entity, "partings"), "id", ids).await?;
         self.delete_ids(&table(entity, "offers"), "id", ids).await?;
+        self.delete_ids(&table(entity, "journal"), "left_id", ids).await?;
         for &id in ids {
             let sql = "DELETE FROM onefold_parked WHERE stage = $1 AND key = $2 \
                        AND source IN (SELECT name FROM onefold_sources WHERE entity = $3)";

@@ -28,12 +28,24 @@ impl WrittenCell {
         self.sent.last().unwrap_or(&self.current)
     }
 
+    /// Whether the column holds, or may yet hold, a value that Onefold has put there.
+    pub fn is_written(&self) -> bool {
+        self.current != self.original || !self.sent.is_empty()
+    }
+
     /// It replaces only what was last read, or what has been sent since.
     pub fn write(&self, value: Option<String>) -> CellWrite {
         let known = || self.sent.iter().chain([&self.current]);
         let (expected, expects_null) = (known().flatten().cloned().collect(), known().any(Option::is_none));
         CellWrite { field: self.field.clone(), value, expected, expects_null }
     }
+}
+
+/// What a row was when it was last read. It may only have left the source's `where`, and still hold written values.
+#[derive(Debug, Clone, Copy)]
+pub struct Departure {
+    pub id: GoldenId,
+    pub hash: i64,
 }
 
 /// A party for which a source gets no new row, since it has been sent one or has deleted its own. Until the
@@ -45,10 +57,13 @@ impl Session {
     pub async fn each_written(
         &mut self,
         entity: &str,
-        mut take: impl FnMut(&str, &str, Vec<WrittenCell>),
+        mut take: impl FnMut(&str, &str, Vec<WrittenCell>, Option<Departure>),
     ) -> Result<()> {
-        self.each(&format!("SELECT source, key, cells FROM {}", table(entity, "journal")), &[], |row| {
-            take(row.get(0)?, row.get(1)?, parse_stored(row.get(2)?)?);
+        let sql = format!("SELECT source, key, cells, left_id, left_hash FROM {}", table(entity, "journal"));
+        self.each(&sql, &[], |row| {
+            let left = row.get::<Option<i64>>(3)?.zip(row.get::<Option<i64>>(4)?);
+            let departure = left.map(|(id, hash)| Departure { id, hash });
+            take(row.get(0)?, row.get(1)?, parse_stored(row.get(2)?)?, departure);
             Ok(())
         })
         .await

@@ -112,8 +112,8 @@ impl Layout {
         let [records, links, ghosts, retired, golden, past, links_by_id] =
             ["records", "links", "ghosts", "retired", "golden", "past", "links_id"]
                 .map(|part| self.table(part));
-        let [partings, partings_by_id, journal, offers] =
-            ["partings", "partings_id", "journal", "offers"].map(|part| self.table(part));
+        let [partings, partings_by_id, journal, journal_by_id, offers] =
+            ["partings", "partings_id", "journal", "journal_id", "offers"].map(|part| self.table(part));
         let keyed = format!("source {key} NOT NULL, key {key} NOT NULL");
         // PostgreSQL's come later: see `indexes`. Until then, a publication must not make it refuse deletes.
         let (by_key, by_id, rest) = match on_postgres {
@@ -134,7 +134,9 @@ impl Layout {
              CREATE TABLE {ghosts} (number {id} PRIMARY KEY, source TEXT NOT NULL, id BIGINT NOT NULL, former TEXT,
                  fields TEXT NOT NULL, changed_at TEXT);
              CREATE TABLE {retired} (id {id} PRIMARY KEY, leads_to BIGINT, version BIGINT NOT NULL, erased_at {time});
-             CREATE TABLE {journal} ({keyed}, cells TEXT NOT NULL, PRIMARY KEY (key, source)) {clustered};
+             CREATE TABLE {journal} ({keyed}, cells TEXT NOT NULL, left_id BIGINT, left_hash BIGINT,
+                 PRIMARY KEY (key, source)) {clustered};
+             CREATE INDEX {journal_by_id} ON {journal} (left_id) WHERE left_id IS NOT NULL;
              CREATE TABLE {offers} (id BIGINT NOT NULL, source TEXT NOT NULL, cells TEXT, PRIMARY KEY (id, source));
              CREATE TABLE {partings} (id BIGINT NOT NULL, other BIGINT NOT NULL);
              CREATE INDEX {partings_by_id} ON {partings} (id);

@@ -15,7 +15,7 @@ mod state;
 pub use delta::Delta;
 pub use indexes::Filled;
 pub use integrity::Fingerprint;
-pub use journal::{Offer, WrittenCell};
+pub use journal::{Departure, Offer, WrittenCell};
 pub use layout::{Address, ColumnKind, GoldenColumn, Layout, table, table_name};
 pub use load::parse_stored;
 use onefold_model::{GoldenId, Micros};
