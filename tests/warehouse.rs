@@ -299,6 +299,14 @@ fn a_job_moves_rows_all_or_nothing(world: World) {
     assert_eq!(lender.column("SELECT DISTINCT delivery FROM paid ORDER BY 1"), ["2", "3"]);
     assert_eq!(store.column("SELECT who FROM back WHERE amount = 3.25 AND day = '2026-01-31'"), ["=O'Žák\\"]);
     assert_eq!((store.count("back"), working_tables(store)), (1, 0));
+
+    write(dir, "jobs/strays.toml", "steps.all = { file = 'strays.csv', columns = { n = 'integer' } }");
+    let run_with = |bad: usize| {
+        write(dir, "strays.csv", &format!("n\n{}{}", "1\n".repeat(200), "x\n".repeat(bad)));
+        world.onefold(&["job", "run", "strays"])
+    };
+    run_with(10).succeeds();
+    assert_says(&run_with(11).fails(), &["rejected 11 of 211 rows, and `max_rejects` is 10"]);
 }
 
 fn mistakes_are_named_before_anything_runs(world: World) {

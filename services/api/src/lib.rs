@@ -35,6 +35,7 @@ use onefold_store::Store;
 use pool::Pool;
 pub use server::WhenTaken;
 use tokio::sync::Semaphore;
+pub use v1::operations::Item as ListedItem;
 pub use v1::stewards::Entry;
 
 /// How many clients may follow change feeds as server-sent events.

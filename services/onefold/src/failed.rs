@@ -156,11 +156,7 @@ pub async fn command(config: &Config, action: Action) -> Result<()> {
 }
 
 fn described(item: &ParkedItem) -> Value {
-    let ParkedItem { id, source, stage, key, reason, remedy, attempts, first_at, last_at } = item;
-    json!({
-        "id": id, "source": source, "stage": stage, "key": key, "reason": reason, "remedy": remedy,
-        "attempts": attempts, "first_at": time(*first_at), "last_at": time(*last_at),
-    })
+    json!(onefold_api::ListedItem::from(item.clone()))
 }
 
 fn list(out: &mut impl Write, items: &[ParkedItem]) -> std::io::Result<()> {

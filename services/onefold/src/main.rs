@@ -58,15 +58,17 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Init(args) => block_on(args.run(&cli.config)),
         Command::Doctor(args) => block_on(args.run(&cli.config, onefold_agent::rehearse)),
         Command::Run { once, no_write, address } => {
-            let all = services(address.applied_to(config()?)).run_all(once, no_write);
-            block_on(beside_jobs(all, (!once && !no_write).then_some(project()?)))
+            let project = project()?;
+            let all = services(address.applied_to(project.config.clone())).run_all(once, no_write);
+            block_on(beside_jobs(all, (!once && !no_write).then_some(project)))
         }
         Command::Api(address) => block_on(services(address.applied_to(config()?)).run_api()),
         Command::Token(action) => block_on(tokens::command(&config()?, action)),
         Command::Steward(command) => block_on(stewards::command(&config()?, command)),
         Command::Agent { sources } => block_on(services(config()?).run_agents(&sources)),
         Command::Transformer { entities } => {
-            block_on(beside_jobs(services(config()?).run_transformers(&entities), Some(project()?)))
+            let project = project()?;
+            block_on(beside_jobs(services(project.config.clone()).run_transformers(&entities), Some(project)))
         }
         Command::Subscriber { sources } => block_on(services(config()?).run_subscribers(&sources)),
         Command::Wait { timeout } => block_on(wait::command(&config()?, timeout)),

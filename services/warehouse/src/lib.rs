@@ -20,7 +20,7 @@ pub use schedule::schedule;
 
 /// The config, and the folder that holds it and its jobs.
 pub struct Project {
-    config: Config,
+    pub config: Config,
     folder: PathBuf,
     store: Store,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::names::named;
+use crate::named;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Entity {

@@ -32,6 +32,7 @@ impl fmt::Display for UnknownName {
 impl std::error::Error for UnknownName {}
 
 /// Declares an enum that parses from, prints as and serialises to the given names.
+#[macro_export]
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$note:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
@@ -66,4 +67,3 @@ macro_rules! named {
         }
     };
 }
-pub(crate) use named;

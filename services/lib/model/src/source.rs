@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use crate::names::named;
+use crate::named;
 use crate::{Database, Delivery, Push, Region};
 
 #[derive(Debug, Clone)]

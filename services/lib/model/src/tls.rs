@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use crate::names::named;
+use crate::named;
 
 const MODE: &str = "sslmode";
 const FILES: [&str; 3] = ["sslrootcert", "sslcert", "sslkey"];

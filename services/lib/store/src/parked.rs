@@ -10,29 +10,18 @@ use crate::{Session, key_digest};
 
 const ITEM: &str = "id, source, stage, key, reason, remedy, attempts, first_at, last_at";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    /// A row that is past a limit.
-    Read,
-    /// A message, or a pushed row, that cannot be applied.
-    Message,
-    /// A golden id that the legacy database refused.
-    Write,
-    /// A row's golden values that it refused.
-    Value,
-    /// A new row that it refused, or that would not be recognised. The key is `id N`.
-    Create,
-}
-
-impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Message => "message",
-            Self::Write => "write",
-            Self::Value => "value",
-            Self::Create => "create",
-        }
+onefold_model::named! {
+    Stage, "stage" {
+        /// A row that is past a limit.
+        Read = "read",
+        /// A message, or a pushed row, that cannot be applied.
+        Message = "message",
+        /// A golden id that the legacy database refused.
+        Write = "write",
+        /// A row's golden values that it refused.
+        Value = "value",
+        /// A new row that it refused, or that would not be recognised. The key is `id N`.
+        Create = "create",
     }
 }
 

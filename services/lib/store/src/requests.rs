@@ -5,28 +5,16 @@ use onefold_sql::Param;
 
 use crate::Session;
 
+onefold_model::named! {
 /// What an agent is asked for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RequestKind {
-    /// Publish what the detector can see, and start no sweep for the rest.
-    Flush,
-    /// Publish everything that the source has committed so far.
-    CatchUp,
-    Sweep,
-    /// Read some rows that the subscriber has written, which the detector may not see.
-    Reread,
-}
-
-impl RequestKind {
-    const ALL: [Self; 4] = [Self::Flush, Self::CatchUp, Self::Sweep, Self::Reread];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Flush => "flush",
-            Self::CatchUp => "catch_up",
-            Self::Sweep => "sweep",
-            Self::Reread => "reread",
-        }
+    RequestKind, "request" {
+        /// Publish what the detector can see, and start no sweep for the rest.
+        Flush = "flush",
+        /// Publish everything that the source has committed so far.
+        CatchUp = "catch_up",
+        Sweep = "sweep",
+        /// Read some rows that the subscriber has written, which the detector may not see.
+        Reread = "reread",
     }
 }
 
@@ -109,7 +97,7 @@ impl Session {
         let mut requests = Vec::new();
         for row in self.db.rows("SELECT id, source, kind FROM onefold_requests ORDER BY id", &[]).await? {
             let (id, source, name): (_, _, &str) = (row.get(0)?, row.get(1)?, row.get(2)?);
-            let kind = RequestKind::ALL.into_iter().find(|kind| kind.name() == name);
+            let kind = name.parse().ok();
             requests.extend(kind.map(|kind| Request { id, source, kind }));
         }
         Ok(requests)

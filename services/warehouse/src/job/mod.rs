@@ -91,7 +91,7 @@ pub struct Column {
 pub struct Checks {
     /// Each reason, and the condition under which it rejects a row.
     pub reject: Vec<(String, Template)>,
-    pub max_rejects: MaxDeletes,
+    pub max_rejects: Option<MaxDeletes>,
     pub unique: Vec<String>,
 }
 

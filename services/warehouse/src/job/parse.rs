@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use onefold_model::{
-    ConfigError, Database, Document, FixedColumn, Format, Item, MaxDeletes, Region, Section, UnknownName,
+    ConfigError, Database, Document, FixedColumn, Format, Item, Region, Section, UnknownName,
 };
 use onefold_sql::literal;
 use onefold_store::records_query;
@@ -126,7 +126,7 @@ fn entries<T>(section: &Section, key: &str, read: impl Fn(&Item) -> Parsed<T>) -
 fn checks(step: &Section) -> Parsed<Checks> {
     Ok(Checks {
         reject: entries(step, "reject", |item| one_statement(item, &item.text()?, false))?,
-        max_rejects: step.map("max_rejects", Item::parsed)?.unwrap_or(MaxDeletes::Percent(20.0)),
+        max_rejects: step.map("max_rejects", Item::parsed)?,
         unique: step.map("unique", Item::texts)?.unwrap_or_default(),
     })
 }

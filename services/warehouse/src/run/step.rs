@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
-use onefold_model::{Fault, Result};
+use onefold_model::{Fault, MaxDeletes, Result};
 use onefold_store::jobs::StepRun;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -89,8 +89,9 @@ impl Runner<'_> {
             work.rejects.take(work.working, &work.table, &columns, reason, &condition).await?;
         }
         let rejected = work.rejects.count;
-        if !checks.max_rejects.allows(rejected as usize, total as usize) {
-            let (limit, example) = (checks.max_rejects, work.rejects.example(work.working.db()?).await?);
+        let limit = checks.max_rejects.unwrap_or_else(|| strays(total));
+        if !limit.allows(rejected as usize, total as usize) {
+            let example = work.rejects.example(work.working.db()?).await?;
             return Err(Fault::setup(format!(
                 "it rejected {rejected} of {total} rows, and `max_rejects` is {limit}. The first: {example}"
             )));
@@ -116,4 +117,9 @@ impl Runner<'_> {
         }
         bar
     }
+}
+
+/// More rejected rows than this point to a fault in the input as a whole, which must not reach the targets.
+fn strays(total: u64) -> MaxDeletes {
+    MaxDeletes::Rows((total / 100).max((total / 5).min(10)))
 }
