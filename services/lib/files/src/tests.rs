@@ -282,6 +282,7 @@ fn a_workbook_that_cannot_be_trusted_is_refused() {
     let sheet = |rows| workbook(&[("All", rows)]);
     for bytes in [
         garbled,
+        [b"an xls file's theme", &workbook(&[("Clients", CLIENTS)])[..]].concat(),
         sheet(r#"<row><c t="s"><v>0</v></c></row>"#),
         sheet(r#"<row><c r="B1"><v>1</v></c><c r="A1"><v>2</v></c></row>"#),
         sheet(r#"<row><c r="ZZZ1"><v>1</v></c></row>"#),

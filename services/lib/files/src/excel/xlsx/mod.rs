@@ -32,7 +32,13 @@ struct Relation {
 
 impl<R: Read + Seek> Xlsx<R> {
     /// `None` for a file of another format.
-    pub fn open(input: R) -> Result<Option<(Self, Vec<Sheet>)>, Error> {
+    pub fn open(mut input: R) -> Result<Option<(Self, Vec<Sheet>)>, Error> {
+        // An xls file may hold a package too, such as its theme.
+        let mut start = [0; 2];
+        input.rewind()?;
+        if input.read_exact(&mut start).is_err() || start != *b"PK" {
+            return Ok(None);
+        }
         let Ok(mut archive) = ZipArchive::new(input) else { return Ok(None) };
         let main = relations(&mut archive, "")?.into_iter().find(|main| main.kind == "officeDocument");
         let Some(main) = main.filter(|main| !main.path.ends_with(".bin")) else { return Ok(None) };
