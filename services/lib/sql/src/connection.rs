@@ -7,17 +7,23 @@ use futures::stream::{BoxStream, Stream, StreamExt, TryStreamExt};
 use futures::{FutureExt, TryFutureExt};
 use onefold_model::{Fault, Grid, Result, SecretUrl};
 use onefold_runtime::unless_silent;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection, SqliteConnection};
+use sqlx::postgres::PgArguments;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions};
+use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Executor, PgConnection, SqliteConnection};
 
 use crate::backend::Backend;
+use crate::deferred::{Deferred, Encoded};
 use crate::{Param, Row, fault};
+
+/// A statement with more to carry gains nothing by waiting.
+const DEFERRED_BYTES: usize = 4096;
 
 pub struct Db {
     pub driver: Driver,
     /// Names the database in errors.
     place: String,
     backend: Option<Arc<Backend>>,
+    deferred: Deferred,
 }
 
 pub enum Driver {
@@ -25,18 +31,29 @@ pub enum Driver {
     Sqlite(SqliteConnection),
 }
 
-/// The two drivers' query types share no trait that binds, so this is written once for both.
-macro_rules! bound {
-    ($sql:expr, $params:expr, $array:expr) => {
-        $params.iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, param| match *param {
-            Param::Int(value) => query.bind(value),
-            Param::Flag(value) => query.bind(value),
-            Param::Text(value) => query.bind(value),
-            Param::Bytes(value) => query.bind(value),
-            Param::Ints(values) => query.bind($array(values)),
-            Param::Texts(values) => query.bind($array(values)),
-        })
+/// The two drivers' arguments share no trait that takes all these types, so this is written once for both.
+macro_rules! bind {
+    ($arguments:expr, $params:expr, $array:expr) => {
+        $params
+            .iter()
+            .try_for_each(|param| match *param {
+                Param::Int(value) => $arguments.add(value),
+                Param::Flag(value) => $arguments.add(value),
+                Param::Text(value) => $arguments.add(value),
+                Param::Bytes(value) => $arguments.add(value),
+                Param::Ints(values) => $arguments.add($array(values)),
+                Param::Texts(values) => $arguments.add($array(values)),
+            })
+            .map_err(Fault::setup)?
     };
+}
+
+macro_rules! bound {
+    ($sql:expr, $params:expr, $kind:ty, $array:expr) => {{
+        let mut arguments = <$kind>::default();
+        bind!(arguments, $params, $array);
+        sqlx::query_with(AssertSqlSafe($sql), arguments)
+    }};
 }
 
 fn json<T: Copy + Into<serde_json::Value>>(values: &[T]) -> String {
@@ -52,10 +69,14 @@ async fn watched<T>(backend: Option<Arc<Backend>>, statement: impl Future<Output
 }
 
 impl Db {
+    fn new(driver: Driver, place: String, backend: Option<Arc<Backend>>) -> Self {
+        Self { driver, place, backend, deferred: Deferred::default() }
+    }
+
     pub async fn postgres(url: &SecretUrl, place: String) -> Result<Self> {
         match Backend::start(url).await {
             Ok((connection, backend)) => {
-                Ok(Self { driver: Driver::Postgres(connection), place, backend: Some(backend.into()) })
+                Ok(Self::new(Driver::Postgres(connection), place, Some(backend.into())))
             }
             Err(fault) => {
                 Err(fault.advise("Check the user, the password and the database in its URL").at(place))
@@ -65,7 +86,7 @@ impl Db {
 
     pub async fn sqlite(options: SqliteConnectOptions, place: String) -> Result<Self> {
         match options.row_buffer_size(1024).disable_statement_logging().connect().await {
-            Ok(connection) => Ok(Self { driver: Driver::Sqlite(connection), place, backend: None }),
+            Ok(connection) => Ok(Self::new(Driver::Sqlite(connection), place, None)),
             Err(error) => Err(fault(error).advise("Check the path and its permissions").at(place)),
         }
     }
@@ -88,29 +109,70 @@ impl Db {
 
     /// Runs a prepared statement, and gives the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        self.settle().await?;
         let statement = match &mut self.driver {
-            Driver::Postgres(db) => {
-                db.execute(bound!(sql, params, identity)).map_ok(|done| done.rows_affected()).left_future()
-            }
-            Driver::Sqlite(db) => {
-                db.execute(bound!(sql, params, json)).map_ok(|done| done.rows_affected()).right_future()
-            }
+            Driver::Postgres(db) => db
+                .execute(bound!(sql, params, PgArguments, identity))
+                .map_ok(|done| done.rows_affected())
+                .left_future(),
+            Driver::Sqlite(db) => db
+                .execute(bound!(sql, params, SqliteArguments, json))
+                .map_ok(|done| done.rows_affected())
+                .right_future(),
         };
         watched(self.backend.clone(), statement.map_err(fault)).await.map_err(|fault| fault.at(&self.place))
     }
 
-    fn stream<'a>(&'a mut self, sql: &str, params: &[Param<'_>]) -> BoxStream<'a, Result<Row>> {
+    /// Inside a transaction: runs a statement now, or before the next one that is not deferred. Those that
+    /// are deferred together run in order, but none of them sees the rows that another has changed.
+    pub async fn defer(&mut self, sql: &str, params: &[Param<'_>]) -> Result<()> {
+        if !self.is_postgres() || params.iter().map(Param::bytes).sum::<usize>() > DEFERRED_BYTES {
+            return self.execute(sql, params).await.map(drop);
+        }
+        let arguments = self.add_step(sql).await?;
+        bind!(arguments, params, identity);
+        Ok(())
+    }
+
+    /// The same, for PostgreSQL alone, with each parameter in the binary form of its type.
+    pub async fn defer_encoded(&mut self, sql: &str, params: &[Option<&[u8]>]) -> Result<()> {
+        let arguments = self.add_step(sql).await?;
+        params.iter().try_for_each(|param| arguments.add(param.map(Encoded))).map_err(Fault::setup)
+    }
+
+    async fn add_step(&mut self, sql: &str) -> Result<&mut PgArguments> {
+        if self.deferred.is_full() {
+            self.settle().await?;
+        }
+        self.deferred.push(sql);
+        Ok(&mut self.deferred.arguments)
+    }
+
+    /// Runs what is deferred, and gives the number of rows that the last statement changed or selected.
+    pub async fn settle(&mut self) -> Result<i64> {
+        let (Some((sql, arguments)), Driver::Postgres(db)) = (self.deferred.take(), &mut self.driver) else {
+            return Ok(0);
+        };
+        let statement = db.fetch_one(sqlx::query_with(AssertSqlSafe(sql), arguments)).map_err(fault);
+        Row::Postgres(watched(self.backend.clone(), statement).await.map_err(|fault| fault.at(&self.place))?)
+            .get(0)
+    }
+
+    fn stream<'a>(&'a mut self, sql: &str, params: &[Param<'_>]) -> Result<BoxStream<'a, Result<Row>>> {
         let rows = match &mut self.driver {
             Driver::Postgres(db) => {
-                db.fetch(bound!(sql, params, identity)).map_ok(Row::Postgres).left_stream()
+                db.fetch(bound!(sql, params, PgArguments, identity)).map_ok(Row::Postgres).left_stream()
             }
-            Driver::Sqlite(db) => db.fetch(bound!(sql, params, json)).map_ok(Row::Sqlite).right_stream(),
+            Driver::Sqlite(db) => {
+                db.fetch(bound!(sql, params, SqliteArguments, json)).map_ok(Row::Sqlite).right_stream()
+            }
         };
-        rows.map_err(|error| fault(error).at(&self.place)).boxed()
+        Ok(rows.map_err(|error| fault(error).at(&self.place)).boxed())
     }
 
     /// Appends rows to a PostgreSQL table, by a `COPY ... FROM STDIN`.
     pub async fn copy_in(&mut self, sql: &str, rows: Vec<u8>) -> Result<()> {
+        self.settle().await?;
         let Driver::Postgres(db) = &mut self.driver else {
             return Err(Fault::setup("only PostgreSQL has COPY"));
         };
@@ -129,8 +191,9 @@ impl Db {
         params: &[Param<'_>],
         mut take: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
+        self.settle().await?;
         let (backend, place) = (self.backend.clone(), self.place.clone());
-        let mut rows = self.stream(sql, params);
+        let mut rows = self.stream(sql, params)?;
         loop {
             // The server may have sent its last row long before that is taken, so only a wait is watched.
             let next = match rows.try_next().now_or_never() {
@@ -143,7 +206,8 @@ impl Db {
     }
 
     pub async fn rows(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        let rows = watched(self.backend.clone(), self.stream(sql, params).try_collect()).await;
+        self.settle().await?;
+        let rows = watched(self.backend.clone(), self.stream(sql, params)?.try_collect()).await;
         rows.map_err(|fault| fault.at(&self.place))
     }
 
@@ -162,6 +226,7 @@ impl Db {
 
     /// The same, but once it holds this many bytes, it lets the other rows pass.
     pub async fn run_within(&mut self, sql: &str, bytes: usize) -> Result<Grid> {
+        self.settle().await?;
         watched(self.backend.clone(), self.grid(sql, bytes)).await.map_err(|fault| fault.at(&self.place))
     }
 

@@ -6,6 +6,7 @@
 mod backend;
 mod bulk;
 mod connection;
+mod deferred;
 mod faults;
 mod values;
 

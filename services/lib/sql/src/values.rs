@@ -18,6 +18,18 @@ pub enum Param<'a> {
     Texts(&'a [&'a str]),
 }
 
+impl Param<'_> {
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Int(_) | Self::Flag(_) => 8,
+            Self::Text(text) => text.map_or(0, str::len),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Ints(numbers) => 8 * numbers.len(),
+            Self::Texts(texts) => texts.iter().map(|text| 4 + text.len()).sum(),
+        }
+    }
+}
+
 impl From<i64> for Param<'_> {
     fn from(value: i64) -> Self {
         Self::Int(value)

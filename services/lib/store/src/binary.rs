@@ -16,6 +16,22 @@ pub fn write_row<'a>(bytes: &mut Vec<u8>, row: impl IntoIterator<Item = Cell<'a>
     bytes[start..start + 2].copy_from_slice(&count.to_be_bytes());
 }
 
+/// The cells of all rows, end to end. `width` is their number in a row.
+pub fn cells(bytes: &[u8], width: usize) -> Option<Vec<Option<&[u8]>>> {
+    let (mut rest, mut cells) = (bytes.strip_prefix(HEADER)?, Vec::new());
+    while !rest.is_empty() {
+        rest = rest.get(2..)?;
+        for _ in 0..width {
+            let (length, after) = rest.split_first_chunk()?;
+            let length = usize::try_from(i32::from_be_bytes(*length)).ok();
+            let cell;
+            (cell, rest) = after.split_at_checked(length.unwrap_or(0))?;
+            cells.push(length.map(|_| cell));
+        }
+    }
+    Some(cells)
+}
+
 fn write_cell(bytes: &mut Vec<u8>, cell: Cell) {
     let mut put = |value: Option<&[u8]>| {
         bytes.extend_from_slice(&value.map_or(-1, |value| value.len() as i32).to_be_bytes());

@@ -48,8 +48,12 @@ impl Session {
         for run in changes.chunks(RUN) {
             let json = serde_json::to_string(run).map_err(Fault::setup)?;
             self.db
-                .execute(&sql, &[entity.into(), at.into(), (run.len() as i64).into(), (&json).into()])
+                .defer(&sql, &[entity.into(), at.into(), (run.len() as i64).into(), (&json).into()])
                 .await?;
+            if run.len() == RUN {
+                // The next run must see where this one ends.
+                self.db.settle().await?;
+            }
         }
         Ok(())
     }

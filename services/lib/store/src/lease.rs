@@ -255,7 +255,10 @@ impl Lease {
     async fn check(&self, db: &mut Db, lock: &str) -> Result<()> {
         if db.is_postgres() {
             let sql = format!("SELECT 1 FROM onefold_leases WHERE name = $1 AND epoch = $2 {lock}");
-            db.first(&sql, &[(&self.name).into(), self.epoch.into()]).await?.ok_or_else(lost)?;
+            db.defer(&sql, &[(&self.name).into(), self.epoch.into()]).await?;
+            if db.settle().await? == 0 {
+                return Err(lost());
+            }
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl Session {
             at.into(),
             Param::Bytes(body),
         ];
-        self.db.execute(sql, &params).await.map(drop)
+        self.db.defer(sql, &params).await
     }
 
     /// The next few messages after a sequence number: one source's back-references, or all messages.

@@ -6,6 +6,9 @@ use onefold_sql::{Db, quoted};
 
 use crate::binary;
 
+/// Up to this many rows cost less in a deferred `INSERT` than by `COPY`.
+pub(crate) const FEW_ROWS: usize = 4;
+
 #[derive(Debug, Clone, Copy)]
 pub enum Cell<'a> {
     Null,
@@ -29,11 +32,12 @@ pub struct Sheet {
     for_copy: bool,
     is_binary: bool,
     bytes: Vec<u8>,
+    rows: usize,
 }
 
 impl Sheet {
     pub fn new(for_copy: bool) -> Self {
-        Self { for_copy, is_binary: false, bytes: Vec::new() }
+        Self { for_copy, is_binary: false, bytes: Vec::new(), rows: 0 }
     }
 
     /// For cells that have exactly their columns' types.
@@ -50,6 +54,7 @@ impl Sheet {
     }
 
     pub fn push<'a>(&mut self, row: impl IntoIterator<Item = Cell<'a>>) {
+        self.rows += 1;
         if self.is_binary {
             if self.bytes.is_empty() {
                 self.bytes.extend_from_slice(binary::HEADER);
@@ -96,6 +101,18 @@ impl Sheet {
             return Ok(());
         }
         let names = columns.iter().map(|column| quoted(column.as_ref())).join(", ");
+        if self.is_binary
+            && self.rows <= FEW_ROWS
+            && let Some(cells) = binary::cells(&self.bytes, columns.len())
+        {
+            let row = |row| {
+                (1..=columns.len()).map(|column| format!("${}", row * columns.len() + column)).join(", ")
+            };
+            let values = (0..self.rows).map(row).join("), (");
+            return db
+                .defer_encoded(&format!("INSERT INTO {table} ({names}) VALUES ({values})"), &cells)
+                .await;
+        }
         let format = if self.is_binary { "(FORMAT binary)" } else { "" };
         if self.for_copy {
             return db.copy_in(&format!("COPY {table} ({names}) FROM STDIN {format}"), self.bytes).await;

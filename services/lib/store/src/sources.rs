@@ -90,6 +90,6 @@ impl Session {
             loaded.into(),
             records.into(),
         ];
-        self.db.execute(sql, &params).await.map(drop)
+        self.db.defer(sql, &params).await
     }
 }

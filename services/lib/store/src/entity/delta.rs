@@ -13,7 +13,7 @@ use onefold_sql::{Param, quoted};
 use super::{
     ColumnKind, Departure, Filled, Layout, Offer, StoredGhost, StoredLink, StoredRecord, WrittenCell,
 };
-use crate::sheet::{Cell, Sheet, write_json};
+use crate::sheet::{Cell, FEW_ROWS, Sheet, write_json};
 use crate::{Envelope, FeedChange, Session};
 
 type KeysBySource = BTreeMap<String, Vec<String>>;
@@ -235,6 +235,8 @@ impl Session {
     }
 
     pub async fn write(&mut self, delta: Delta) -> Result<()> {
+        // It may remove rows that an earlier one has added.
+        self.db.settle().await?;
         let layout = &delta.layout;
         let [records, links, ghosts, retired, golden] =
             ["records", "links", "ghosts", "retired", "golden"].map(|part| layout.table(part));
@@ -280,7 +282,7 @@ impl Session {
         for (source, keys) in keys {
             let sql = format!("DELETE FROM {table} WHERE source = $1 AND key {}", self.db.among(2));
             let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
-            self.db.execute(&sql, &[source.into(), Param::Texts(&keys)]).await?;
+            self.db.defer(&sql, &[source.into(), Param::Texts(&keys)]).await?;
         }
         Ok(())
     }
@@ -288,7 +290,7 @@ impl Session {
     pub(super) async fn delete_ids(&mut self, table: &str, column: &str, ids: &[i64]) -> Result<()> {
         if !ids.is_empty() {
             let sql = format!("DELETE FROM {table} WHERE {column} {}", self.db.among(1));
-            self.db.execute(&sql, &[Param::Ints(ids)]).await?;
+            self.db.defer(&sql, &[Param::Ints(ids)]).await?;
         }
         Ok(())
     }
@@ -311,11 +313,11 @@ impl Session {
              SELECT id, version, updated_at, {until}, {fields}"
         );
         let params = [Param::Ints(&delta.old_goldens), (&delta.at_text).into()];
-        if self.db.is_postgres() {
+        if self.db.is_postgres() && delta.old_goldens.len() > FEW_ROWS {
             let sql = format!("WITH old AS (DELETE {old} RETURNING *) {insert} FROM old");
             return self.db.execute(&sql, &params).await.map(drop);
         }
-        self.db.execute(&format!("{insert} {old}"), &params).await?;
+        self.db.defer(&format!("{insert} {old}"), &params).await?;
         self.delete_ids(&golden, "id", &delta.old_goldens).await
     }
 }

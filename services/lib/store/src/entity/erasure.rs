@@ -17,6 +17,8 @@ impl Session {
 
     /// Call it in the commit that retires the ids. They stay retired, and so are never given out again.
     pub async fn erase(&mut self, entity: &str, ids: &[GoldenId], ghosts: &[i64], at: Micros) -> Result<()> {
+        // It must see what this commit has added.
+        self.db.settle().await?;
         self.clear_from_other_histories(entity, ids).await?;
         self.delete_ids(&table(entity, "ghosts"), "number", ghosts).await?;
         self.delete_ids(&table(entity, "past"), "id", ids).await?;

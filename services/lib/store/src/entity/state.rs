@@ -43,7 +43,7 @@ impl Session {
 
     pub async fn save_counts(&mut self, entity: &str, next_id: GoldenId, goldens: i64) -> Result<()> {
         let sql = "UPDATE onefold_entities SET next_id = $2, goldens = $3 WHERE name = $1";
-        self.db.execute(sql, &[entity.into(), next_id.into(), goldens.into()]).await.map(drop)
+        self.db.defer(sql, &[entity.into(), next_id.into(), goldens.into()]).await
     }
 
     /// Notes which copy of the store this is, and gives whether it was another the last time: it has been
