@@ -5,12 +5,13 @@ from .people import People, generate
 from .report import Run, check, growth, percentile
 
 
-def measure(people: People) -> tuple[float, float, float]:
+def measure(people: People) -> tuple[float, float, float, float]:
     with on_servers(people) as loop:
         seconds, transformer = loop.load()
         check(loop.store.value("SELECT count(*) FROM client_links") == people.rows, "rows have no link")
         loop.vacuum()
-        return seconds, transformer.megabytes(), percentile(loop.to_golden("bank"), 0.5)
+        agent = loop.product.services[1].megabytes()
+        return seconds, transformer.megabytes(), percentile(loop.to_golden("bank"), 0.5), agent
 
 
 def run(run: Run) -> None:
@@ -19,3 +20,4 @@ def run(run: Run) -> None:
     growth("First load of ten times the records", grown[0], base[0], "s", 12)
     growth("The transformer's peak memory", grown[1], base[1], "MB", 12)
     growth("Commit to golden record, p50", grown[2], base[2], "ms", 1.5)
+    growth("The peak memory of both agents, in one process", grown[3], base[3], "MB", 1.25)

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 /// Huge pages and freed ones that linger add a third to the memory, and nothing to the speed.
-const SETTINGS: [(&str, &str); 2] = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "50")];
+const SETTINGS: [(&str, &str); 2] = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "3")];
 
 /// The allocator reads its settings before `main`, so this starts the program again in the same process.
 pub fn use_sparingly() {

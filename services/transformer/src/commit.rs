@@ -14,7 +14,7 @@ use crate::staged::Staged;
 use crate::{FIRST_LOAD_PATIENCE, Transformer, desk, persist};
 
 /// A commit resolves about this many changes at a time, so that the store writes some while the next are resolved.
-const STEP_ROWS: usize = 20_000;
+const STEP_ROWS: usize = 4_000;
 const DELTAS_WAITING: usize = 8;
 
 /// What one commit takes in.

@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::staged::Staged;
 
 /// Rows go to the store in pieces of about this many bytes.
-const DELTA_BYTES: usize = 2 << 20;
+const DELTA_BYTES: usize = 512 << 10;
 const RECORDS_PER_DELTA: usize = 4_096;
 
 /// Gives whether the entity's state must be saved too: its model or its config is new.
