@@ -92,7 +92,7 @@ fn no_number_of_deliveries_drops_a_message(mut world: World) {
     world.load();
     world.kill_service("transformer");
     world.bank.insert(1, &olga());
-    world.until("the change is queued", || world.broker().waiting_changes() > 0);
+    world.until("the change is queued", || world.broker().has_a_change_with("Olga"));
     store.cut();
 
     for _ in 0..25 {

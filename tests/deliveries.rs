@@ -60,7 +60,10 @@ impl Site {
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.world.dir().join(name), content).unwrap();
+        // A stall in the middle of a write would look like a settled, empty file.
+        let draft = self.world.dir().join(".draft");
+        fs::write(&draft, content).unwrap();
+        fs::rename(draft, self.world.dir().join(name)).unwrap();
     }
 
     #[track_caller]

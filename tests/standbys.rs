@@ -89,7 +89,7 @@ fn frozen_services_are_replaced_and_commit_nothing_when_they_wake(mut world: Wor
     let stall = world.stall_store();
     world.bank.set(1, "note", "stale");
     let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation' \
-                   AND query LIKE 'INSERT%'";
+                   AND query LIKE '%INSERT INTO%'";
     world.until("the transformer is about to commit", || world.store.count(waiting) > 0);
     holders.iter().for_each(|holder| holder.signal(Signal::STOP));
     let (renewed, frozen_at) = (leases(&world, "renewed_at"), Instant::now());
