@@ -12,23 +12,27 @@ pub fn files(input: &[u8]) -> Option<()> {
     formats.map(|format| read(input.to_vec(), format)).into_iter().max()?
 }
 
-/// One sheet's cells. They are packed here, since a mutated archive would only fail its checksums.
-pub fn workbook(sheet: &[u8]) -> Option<()> {
+/// A sheet's cells, the shared texts and the styles, a line each. They are packed here, since a mutated
+/// archive would only fail its checksums.
+pub fn workbook(input: &[u8]) -> Option<()> {
+    let mut lines = input.splitn(3, |&byte| byte == b'\n');
+    let mut part = |open: &str, close: &str| {
+        [open.as_bytes(), lines.next().unwrap_or_default(), close.as_bytes()].concat()
+    };
     const OFFICE: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let link = |kind, target| {
         let link = format!(r#"<Relationship Id="r" Type="{OFFICE}/{kind}" Target="{target}"/>"#);
         format!("<Relationships>{link}</Relationships>").into_bytes()
     };
     let sheets = r#"<sheets><sheet name="Clients" sheetId="1" r:id="r"/></sheets>"#;
-    let styles = r#"<styleSheet><numFmts><numFmt numFmtId="164" formatCode="000"/></numFmts>
-        <cellXfs><xf numFmtId="0"/><xf numFmtId="22"/><xf numFmtId="164"/></cellXfs></styleSheet>"#;
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in [
         ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
         ("xl/_rels/workbook.xml.rels", link("worksheet", "worksheets/1.xml")),
         ("xl/workbook.xml", format!(r#"<workbook xmlns:r="{OFFICE}">{sheets}</workbook>"#).into()),
-        ("xl/styles.xml", styles.into()),
-        ("xl/worksheets/1.xml", [b"<worksheet><sheetData>", sheet, b"</sheetData></worksheet>"].concat()),
+        ("xl/worksheets/1.xml", part("<worksheet><sheetData>", "</sheetData></worksheet>")),
+        ("xl/sharedStrings.xml", part("<sst>", "</sst>")),
+        ("xl/styles.xml", part("<styleSheet>", "</styleSheet>")),
     ] {
         let stored =
             zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);

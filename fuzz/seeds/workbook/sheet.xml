@@ -1,1 +1,3 @@
-<row r="1"><c r="A1" t="str"><v>id</v></c><c r="B1" t="inlineStr"><is><t>name</t></is></c></row><row r="3"><c r="A3" s="2"><v>7</v></c><c r="B3" s="1"><v>29254.5</v></c><c r="D3"><v>1.5e3</v></c><c t="b"><v>1</v></c><c t="e"><v>#N/A</v></c></row>
+<row r="1"><c r="A1" t="str"><v>id</v></c><c r="B1" t="inlineStr"><is><t>name</t></is></c></row><row r="3"><c r="A3" s="2"><v>7</v></c><c r="B3" s="1"><v>29254.5</v></c><c r="D3"><v>1.5e3</v></c><c t="b"><v>1</v></c><c t="s"><v>1</v></c><c t="e"><v>#N/A</v></c></row>
+<si/><si><r><t>a_x000D_&amp;</t></r><rPh><t>b</t></rPh></si>
+<numFmts><numFmt numFmtId="164" formatCode="000"/><numFmt numFmtId="165" formatCode="[Red]\d&quot;m&quot;d"/></numFmts><cellXfs><xf numFmtId="165"/><xf numFmtId="22"/><xf numFmtId="164"/></cellXfs>

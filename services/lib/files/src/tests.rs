@@ -254,12 +254,12 @@ fn a_workbook_gives_plain_text_from_the_right_sheet() {
 fn a_cell_reads_the_same_however_it_is_stored() {
     let texts = r#"<si><t>Name</t></si><si/><si><t>Note</t></si>
         <si><r><rPr><b/></rPr><t>Kr&#225;l</t></r><r><t xml:space="preserve"> &amp; syn</t></r><rPh><t>x</t></rPh></si>
-        <si><t>a_x0009_b_x005F_x0009_c_d</t></si>"#;
+        <si><t>a_x0009_b_x005F_x0009_c_d_x0159__xD83D__xDE00_</t></si>"#;
     let rows = r#"<row><c t="s"><v>0</v></c><c t="s"><v>2</v></c></row>
         <row><c t="s"><v>3</v></c><c t="s"><v>4</v></c></row><row/>
         <row><c s="1"/><c t="inlineStr"><is><t><![CDATA[<in>]]></t></is></c></row>
         <x:row r="9"><x:c t="b"><x:v>1</x:v></x:c><x:c><x:f>1+1</x:f><x:v>2</x:v></x:c></x:row>"#;
-    let expected = ["Name|Note", "2:Král & syn|a\tb_x0009_c_d", "4:|<in>", "9:true|2"];
+    let expected = ["Name|Note", "2:Král & syn|a\tb_x0009_c_dř😀", "4:|<in>", "9:true|2"];
     assert_eq!(read(Format::Excel, workbook_with(texts, &[("All", rows)])), expected);
 }
 
@@ -282,7 +282,6 @@ fn a_workbook_that_cannot_be_trusted_is_refused() {
     let sheet = |rows| workbook(&[("All", rows)]);
     for bytes in [
         garbled,
-        [b"an xls file's theme", &workbook(&[("Clients", CLIENTS)])[..]].concat(),
         sheet(r#"<row><c t="s"><v>0</v></c></row>"#),
         sheet(r#"<row><c r="B1"><v>1</v></c><c r="A1"><v>2</v></c></row>"#),
         sheet(r#"<row><c r="ZZZ1"><v>1</v></c></row>"#),

@@ -16,6 +16,8 @@ use onefold_model::UnknownName;
 use crate::header::{self, SAMPLE_ROWS, loose_name};
 use crate::{Error, LONGEST_ROW, Opened, Options, Row, Rows, Step};
 
+const BATCH_BYTES: usize = 4 << 20;
+
 /// Rows that are not blank. An empty batch is the end.
 type Batch = Result<VecDeque<Row>, Error>;
 
@@ -120,14 +122,15 @@ fn each_batch(
     mut take: impl FnMut(VecDeque<Row>) -> bool,
 ) -> Result<(), Error> {
     let (mut batch, mut row) = (VecDeque::new(), Row::default());
-    let mut wanted = true;
+    let (mut wanted, mut bytes) = (true, 0);
     book.each_cell(sheet, |cell| {
         let (line, column) = (u64::from(cell.row) + 1, cell.column as usize);
         if row.line() != line {
             batch.extend((!row.is_blank()).then(|| row.clone()));
+            bytes += row.bytes();
             row.start(line);
-            if batch.len() == SAMPLE_ROWS {
-                wanted = take(std::mem::take(&mut batch));
+            if batch.len() == SAMPLE_ROWS || bytes > BATCH_BYTES && !batch.is_empty() {
+                (wanted, bytes) = (take(std::mem::take(&mut batch)), 0);
             }
         }
         if column >= crate::keyed::MOST_COLUMNS || column < row.width() {

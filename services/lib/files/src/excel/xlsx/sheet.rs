@@ -103,22 +103,20 @@ fn locate(name: &str) -> Option<(u32, u32)> {
     Some((digits.parse().ok()?, column))
 }
 
-/// A workbook writes a control character as `_x000D_`.
+/// A workbook may write any UTF-16 unit as `_x000D_`.
 fn unescaped(text: &str) -> Cow<'_, str> {
-    if !text.as_bytes().contains(&b'_') {
+    if !text.contains("_x") {
         return text.into();
     }
     let escape = |rest: &str| {
         let digits = rest.strip_prefix("_x")?.get(..5)?.strip_suffix('_')?;
-        let is_hex = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        u8::from_str_radix(digits, 16).ok().filter(|_| is_hex).map(char::from)
+        u16::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
     };
-    let (mut plain, mut rest) = (String::new(), text);
+    let (mut units, mut rest) = (Vec::new(), text);
     while let Some(at) = rest.find('_') {
-        let (letter, length) = escape(&rest[at..]).map_or(('_', 1), |letter| (letter, 7));
-        plain.push_str(&rest[..at]);
-        plain.push(letter);
+        let (unit, length) = escape(&rest[at..]).map_or((b'_'.into(), 1), |unit| (unit, 7));
+        units.extend(rest[..at].encode_utf16().chain([unit]));
         rest = &rest[at + length..];
     }
-    (plain + rest).into()
+    (String::from_utf16_lossy(&units) + rest).into()
 }

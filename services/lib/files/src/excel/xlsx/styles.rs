@@ -6,6 +6,9 @@ use foldhash::HashMap;
 use super::part::{Part, attribute};
 use crate::Error;
 
+/// As in Excel.
+const LONGEST_FORMAT: usize = 255;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shown {
     /// With at least so many digits. The format 00000 is how a sheet keeps a code's leading zeros.
@@ -59,7 +62,7 @@ fn built_in(id: u32) -> Shown {
 
 fn by_code(code: &str) -> Shown {
     if code.bytes().all(|digit| digit == b'0') {
-        return Shown::Number(code.len());
+        return Shown::Number(code.len().min(LONGEST_FORMAT));
     }
     let code = code.to_ascii_lowercase();
     let mut letters = code.chars();
