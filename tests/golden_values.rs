@@ -11,7 +11,7 @@ run_on!([servers, embedded]: a_row_that_leaves_the_filter_keeps_its_way_back);
 run_on!([mariadb_audit, postgres_log, sqlserver_log]: an_edit_is_never_overwritten);
 run_on!([mariadb_audit, postgres_log, sqlserver_rowversion]: a_value_that_does_not_fit_is_parked_whole);
 run_on!([servers, embedded, sqlserver_rowversion]: a_missing_party_is_created_once);
-run_on!([embedded]: a_stewards_value_is_written_until_it_is_undone, an_address_is_written_whole, what_cannot_be_written_safely_is_refused);
+run_on!([embedded]: a_stewards_value_is_written_until_it_is_undone, erasure_reaches_a_row_that_left_before_a_split, an_address_is_written_whole, what_cannot_be_written_safely_is_refused);
 
 fn cell(source: &Source, key: u32, column: &str) -> Option<String> {
     source.db.value(&format!("SELECT {column} FROM client WHERE id = {key}"))
@@ -103,6 +103,21 @@ fn a_row_that_leaves_the_filter_keeps_its_way_back(mut world: World) {
     world.stop();
     world.onefold(&["detach", "lender", "--restore"]).succeeds();
     assert_eq!(phones(&world), [5, 6, 2, 3].map(phone));
+}
+
+fn erasure_reaches_a_row_that_left_before_a_split(mut world: World) {
+    world.fields[3].1 = "{ type = 'phone', survive = 'priority', sources = ['bank'] }".into();
+    world.lender.settings += "write = { phone = 'phone' }\n";
+    world.bank.insert_all(1, &[olga().without(&["phone"]), olga().with("phone", &phone(1))]);
+    world.lender.insert(1, &olga());
+    world.load();
+    assert_eq!(cell(&world.lender, 1, "phone"), Some(phone(1)));
+    world.lender.delete(1);
+    world.wait();
+    world.onefold(&["split", &world.entity, &world.bank.id(2).to_string(), "bank:2"]).succeeds();
+    world.wait();
+    world.onefold(&["erase", &world.entity, &world.bank.id(2).to_string()]).succeeds();
+    assert_eq!(traces(&world, &[&phone(1)]), [""; 0]);
 }
 
 fn an_edit_is_never_overwritten(mut world: World) {

@@ -8,7 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use onefold_legacy::{Reader, Rows, Scan};
-use onefold_model::{Fault, Result, TableSource, content_hash};
+use onefold_model::{Fault, Result, TableSource};
 use onefold_store::{Addressee, Lease, Session, Suppressed};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -156,8 +156,7 @@ pub fn entries<'a>(
 ) -> impl Iterator<Item = (&'a str, Entry)> {
     const UNCOMPARED: Entry = Entry { hash: ANY, id: ANY };
     let taken = (0..rows.grid.len()).map(move |row| {
-        let names = source.fields.iter().map(|mapping| mapping.field.as_str());
-        let hash = content_hash(names.zip(rows.grid.row(row).skip(1)));
+        let hash = rows.hash(source, row);
         (rows.grid.text(row, 0), Entry { hash, id: rows.backrefs.get(row).copied().unwrap_or(ANY) })
     });
     let all = taken.chain(rows.rejected.iter().map(|row| (row.key.as_str(), UNCOMPARED)));

@@ -1,10 +1,10 @@
 //! `onefold detach --restore`: puts back the values that golden ones replaced.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use onefold_legacy::ValueWriter;
+use onefold_legacy::{Reader, ValueWriter};
 use onefold_model::TableSource;
 use onefold_proto::RowWrite;
 use onefold_store::{Departure, Store, WrittenCell};
@@ -25,12 +25,12 @@ pub async fn run(source: &TableSource, store: &Store) -> Result<()> {
     }
     let mut writer = ValueWriter::open(source).await?;
     let total: usize = written.iter().map(|(_, cells, _)| cells.len()).sum();
-    // The key of a row that has gone may be another's by now.
-    let gone = written.iter().filter_map(|(key, _, left)| Some((key.as_str(), left.as_ref()?.id)));
-    let reused = writer.holding_other_ids(&gone.collect::<Vec<_>>()).await?;
+    let gone = written.iter().filter_map(|(key, _, left)| Some((key.clone(), (*left)?))).collect();
+    let outside = still_there(source, &gone).await?;
+    written.retain(|(key, _, left)| left.is_none() || outside.contains(key));
     // Field by field, so that an edit of one does not keep the others from being restored.
     let mut by_field = BTreeMap::<String, Vec<RowWrite>>::new();
-    for (key, cells, _) in written.into_iter().filter(|(key, ..)| !reused.contains(key)) {
+    for (key, cells, _) in written {
         for cell in cells {
             let row = RowWrite { key: key.clone(), cells: vec![cell.write(cell.original.clone())] };
             by_field.entry(cell.field).or_default().push(row);
@@ -59,4 +59,22 @@ pub async fn run(source: &TableSource, store: &Store) -> Result<()> {
     );
     ensure!(failed == 0, "{failed} values are refused or locked, so nothing is removed yet. Run it again");
     Ok(())
+}
+
+/// The keys of the rows that have only left the source's `where`.
+async fn still_there(source: &TableSource, gone: &BTreeMap<String, Departure>) -> Result<HashSet<String>> {
+    let mut unfiltered = source.clone();
+    unfiltered.origin.filter = None;
+    let (mut reader, keys) = (Reader::open(&unfiltered).await?, Vec::from_iter(gone.keys().cloned()));
+    let (mut rest, mut found) = (&keys[..], HashSet::new());
+    while !rest.is_empty() {
+        for rows in reader.read(&mut rest).await?.1 {
+            for (row, key) in rows.keys().take(rows.grid.len()).enumerate() {
+                let held = rows.backrefs.get(row).copied().unwrap_or(0);
+                let is_same = gone.get(key).is_some_and(|left| left.is_of(held, rows.hash(source, row)));
+                found.extend(is_same.then(|| key.to_owned()));
+            }
+        }
+    }
+    Ok(found)
 }

@@ -60,8 +60,9 @@ impl Erasure {
         }
         let entity = &memory.settings.entity.name.clone();
         let (ghosts, marks) = block_in_place(|| memory.resolver.forget(&self.ids));
-        memory.journal.erase(&self.ids);
-        session.erase(entity, &self.ids, &ghosts, at).await?;
+        let parted = session.erase(entity, &self.ids, &ghosts, at).await?;
+        let left = memory.journal.erase(&memory.resolver, &self.ids, &parted);
+        session.forget_departures(entity, &left).await?;
         session.redact_acts(entity, &self.ids, &self.decisions).await?;
         session.end_calls(entity).await?;
         for row in &self.rows {

@@ -47,6 +47,11 @@ impl Rows {
         true
     }
 
+    pub fn hash<O>(&self, source: &Source<O>, row: usize) -> i64 {
+        let names = source.fields.iter().map(|mapping| mapping.field.as_str());
+        onefold_model::content_hash(names.zip(self.grid.row(row).skip(1)))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let taken = (0..self.grid.len()).map(|row| self.grid.text(row, 0));
         taken.chain(self.rejected.iter().map(|row| row.key.as_str()))

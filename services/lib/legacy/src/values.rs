@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use itertools::Itertools;
 use onefold_model::{Database, Fault, FaultKind, GoldenId, Result, TableSource, alike};
 use onefold_proto::{CellWrite, Creation, RowWrite};
@@ -102,18 +102,6 @@ impl ValueWriter {
     /// Nothing is inserted for an id that a row holds.
     pub async fn create(&mut self, rows: Vec<Creation>) -> Result<Applied<Creation>> {
         self.in_transactions(&rows).await
-    }
-
-    /// The keys whose `backref` column holds anything but the id beside them.
-    pub async fn holding_other_ids(&mut self, rows: &[(&str, GoldenId)]) -> Result<HashSet<String>> {
-        let (mut others, has_column) = (HashSet::default(), self.plan.backref.is_some());
-        for rows in rows.chunks(RowWrite::PER_TRANSACTION).filter(|_| has_column) {
-            let among = self.among(&rows.iter().map(|row| row.0).collect_vec());
-            let found = self.select("", &format!("{} WHERE {among}", self.plan.unfiltered(0))).await?;
-            let differs = |((key, _), id): &(Found, GoldenId)| !rows.contains(&(key, *id));
-            others.extend(found.into_iter().filter(differs).map(|((key, _), _)| key));
-        }
-        Ok(others)
     }
 
     /// Halves a refused batch until each bad row stands alone.

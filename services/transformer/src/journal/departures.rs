@@ -39,7 +39,7 @@ impl Departures {
         }
     }
 
-    /// A key may be reused, so a row gets its cells back only if it still holds its id, or all of its values.
+    /// The cells of a row that has returned. `held` is its back-reference.
     pub fn arrive(
         &mut self,
         (source, key): (usize, &str),
@@ -49,7 +49,7 @@ impl Departures {
         let found = (!self.is_empty()).then(|| self.rows.remove_entry(&(source, key.to_owned()))).flatten();
         let Some((place, (cells, left))) = found else { return Vec::new() };
         self.moved.insert(place, Some(left.id));
-        if held == left.id || hash() == left.hash { cells } else { Vec::new() }
+        if left.is_of(held, hash()) { cells } else { Vec::new() }
     }
 
     /// It only clears the entry of a row that has returned, so call it before those are written.
@@ -61,7 +61,8 @@ impl Departures {
         }
     }
 
-    pub fn erase(&mut self, ids: &[GoldenId]) {
-        self.rows.retain(|_, (_, left)| !ids.contains(&left.id));
+    /// Gives the ids that they had left.
+    pub fn forget(&mut self, is_due: impl Fn(GoldenId) -> bool) -> Vec<GoldenId> {
+        self.rows.extract_if(|_, (_, left)| is_due(left.id)).map(|(_, (_, left))| left.id).collect()
     }
 }

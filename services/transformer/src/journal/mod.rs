@@ -151,8 +151,13 @@ impl Journal {
         }
     }
 
-    pub fn erase(&mut self, ids: &[GoldenId]) {
+    /// A row that has left one of the `parted` ids may have been given the erased party's values, and is never
+    /// written again. Gives the ids whose departures are forgotten.
+    pub fn erase(&mut self, resolver: &Resolver, ids: &[GoldenId], parted: &[GoldenId]) -> Vec<GoldenId> {
         ids.iter().for_each(|id| drop(self.offers.remove(id)));
-        self.departures.erase(ids);
+        let live = |id| resolver.redirect(id).unwrap_or(id);
+        let concerned: HashSet<GoldenId> =
+            ids.iter().copied().chain(parted.iter().copied().map(live)).collect();
+        self.departures.forget(|id| concerned.contains(&id) || concerned.contains(&live(id)))
     }
 }

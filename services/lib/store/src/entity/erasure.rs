@@ -16,15 +16,20 @@ impl Session {
     }
 
     /// Call it in the commit that retires the ids. They stay retired, and so are never given out again.
-    pub async fn erase(&mut self, entity: &str, ids: &[GoldenId], ghosts: &[i64], at: Micros) -> Result<()> {
-        // It must see what this commit has added.
-        self.db.settle().await?;
-        self.clear_from_other_histories(entity, ids).await?;
+    /// Gives the other ids that they were once taken for.
+    pub async fn erase(
+        &mut self,
+        entity: &str,
+        ids: &[GoldenId],
+        ghosts: &[i64],
+        at: Micros,
+    ) -> Result<Vec<GoldenId>> {
+        let parted = self.parted_from(entity, ids).await?;
+        self.clear_from_histories(entity, ids, &parted).await?;
         self.delete_ids(&table(entity, "ghosts"), "number", ghosts).await?;
         self.delete_ids(&table(entity, "past"), "id", ids).await?;
         self.delete_ids(&table(entity, "partings"), "id", ids).await?;
         self.delete_ids(&table(entity, "offers"), "id", ids).await?;
-        self.delete_ids(&table(entity, "journal"), "left_id", ids).await?;
         for &id in ids {
             let sql = "DELETE FROM onefold_parked WHERE stage = $1 AND key = $2 \
                        AND source IN (SELECT name FROM onefold_sources WHERE entity = $3)";
@@ -37,18 +42,26 @@ impl Session {
         let sql = format!(
             "UPDATE {retired} SET leads_to = NULL, erased_at = coalesce(erased_at, {time}) WHERE id {among}"
         );
-        self.db.execute(&sql, &[Param::Ints(ids), (&time_text(at)).into()]).await.map(drop)
+        self.db.execute(&sql, &[Param::Ints(ids), (&time_text(at)).into()]).await?;
+        Ok(parted)
+    }
+
+    async fn parted_from(&mut self, entity: &str, ids: &[GoldenId]) -> Result<Vec<GoldenId>> {
+        let (partings, erased) = (table(entity, "partings"), self.db.among(1));
+        let sql = format!("SELECT DISTINCT other FROM {partings} WHERE id {erased} AND NOT (other {erased})");
+        self.db.rows(&sql, &[Param::Ints(ids)]).await?.iter().map(|row| row.get(0)).collect()
     }
 
     /// A party that was once taken for another has left its values in that one's history. Those that the
     /// other has today are its own too, and stay.
-    async fn clear_from_other_histories(&mut self, entity: &str, ids: &[GoldenId]) -> Result<()> {
-        let [partings, past, golden, retired] =
-            ["partings", "past", "golden", "retired"].map(|part| table(entity, part));
+    async fn clear_from_histories(
+        &mut self,
+        entity: &str,
+        ids: &[GoldenId],
+        parted: &[GoldenId],
+    ) -> Result<()> {
+        let [past, golden, retired] = ["past", "golden", "retired"].map(|part| table(entity, part));
         let (erased, others) = (self.db.among(1), self.db.among(2));
-        let sql = format!("SELECT DISTINCT other FROM {partings} WHERE id {erased} AND NOT (other {erased})");
-        let rows = self.db.rows(&sql, &[Param::Ints(ids)]).await?;
-        let parted: Vec<GoldenId> = rows.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
         if parted.is_empty() {
             return Ok(());
         }
@@ -60,7 +73,7 @@ impl Session {
                  AND NOT EXISTS (SELECT 1 FROM {golden} g WHERE g.{column} = p.{column} \
                      AND g.id = coalesce((SELECT leads_to FROM {retired} x WHERE x.id = p.id), p.id))"
             );
-            self.db.execute(&sql, &[Param::Ints(ids), Param::Ints(&parted)]).await?;
+            self.db.execute(&sql, &[Param::Ints(ids), Param::Ints(parted)]).await?;
         }
         Ok(())
     }

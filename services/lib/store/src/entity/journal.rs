@@ -48,6 +48,13 @@ pub struct Departure {
     pub hash: i64,
 }
 
+impl Departure {
+    /// A key may be reused, so a row is the one that left only if it holds the same id, or the same values.
+    pub fn is_of(self, held: GoldenId, hash: i64) -> bool {
+        held == self.id || hash == self.hash
+    }
+}
+
 /// A party for which a source gets no new row, since it has been sent one or has deleted its own. Until the
 /// new row is read, these are its fields and values.
 pub type Offer = Vec<(String, String)>;
@@ -67,6 +74,12 @@ impl Session {
             Ok(())
         })
         .await
+    }
+
+    /// By the ids that they left.
+    pub async fn forget_departures(&mut self, entity: &str, ids: &[GoldenId]) -> Result<()> {
+        self.db.settle().await?;
+        self.delete_ids(&table(entity, "journal"), "left_id", ids).await
     }
 
     pub async fn each_offer(
