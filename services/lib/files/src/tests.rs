@@ -265,9 +265,9 @@ fn a_cell_reads_the_same_however_it_is_stored() {
 
 #[test]
 fn shared_texts_beyond_what_memory_keeps_are_found_in_any_order() {
-    let (count, text) = (2_500, |n: usize| format!("{n}{}", "é".repeat(2_000)));
+    let (count, text) = (1_003, |n: usize| format!("{n}{}", "é".repeat(15_000)));
     let texts: String = (0..count).map(|n| format!("<si><t>{}</t></si>", text(n))).collect();
-    let order = || (0..count).chain((0..200).map(|n| n * 1_013 % count));
+    let order = || (0..count).chain((0..200).map(|n| n * 613 % count));
     let rows: String = order().map(|n| format!(r#"<row><c t="s"><v>{n}</v></c></row>"#)).collect();
     let seen = read(Format::Excel, workbook_with(&texts, &[("All", &rows)]));
     let expected = order().zip(1..).map(|(n, line)| format!("{line}:{}", text(n)));

@@ -1,6 +1,6 @@
 //! Streams one XML file of the package.
 
-use std::io::{self, BufReader, Read, Seek, Take};
+use std::io::{self, BufRead, BufReader, Read, Seek, Take};
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
@@ -75,6 +75,7 @@ impl<'a> Part<'a> {
     pub fn text(&mut self, text: &mut String) -> Result<(), Error> {
         let (depth, mut is_text, mut is_guide) = (self.depth, false, false);
         text.clear();
+        self.take_digits(text);
         while self.depth >= depth
             && let Some(event) = self.next()?
         {
@@ -104,6 +105,17 @@ impl<'a> Part<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Most cells hold only a whole number, for which the parser would take three steps.
+    fn take_digits(&mut self, text: &mut String) {
+        let Some(rest) = self.parser.get_ref().get_ref().buffer().strip_prefix(b"<v>") else { return };
+        let (digits, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        if rest.starts_with(b"</v>") {
+            text.extend(digits.iter().copied().map(char::from));
+            let length = "<v></v>".len() + digits.len();
+            self.parser.stream().consume(length);
+        }
     }
 }
 

@@ -1,38 +1,40 @@
-//! The table of texts that cells refer to by number. It is as large as the data, so it waits in a nameless file.
+//! The table of texts that cells refer to by number. It is as large as the data, so only its start is kept in
+//! memory. Texts are numbered as they first appear, so those that recur are there.
 
-use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
 
-use foldhash::HashMap;
 use quick_xml::events::Event;
-use tempfile::SpooledTempFile;
 
 use super::part::Part;
 use crate::Error;
 use crate::excel::damaged;
 
-/// A page holds this many texts, each ended by a NUL, which XML cannot hold.
-const PAGE_TEXTS: usize = 16;
-const SPOOLED_BYTES: usize = 1 << 20;
-const CACHED_BYTES: usize = 8 << 20;
+const KEPT_BYTES: usize = 24 << 20;
+const PAGE_TEXTS: usize = 8;
 
+#[derive(Default)]
 pub struct Texts {
-    file: SpooledTempFile,
+    kept: String,
+    /// Of each text in `kept`.
+    ends: Vec<u32>,
+    rest: Option<Spilled>,
+}
+
+/// Pages of texts in a nameless file. Each text ends with a NUL, which XML cannot hold.
+struct Spilled {
+    file: BufWriter<File>,
     count: usize,
     /// Where each page starts, and then where the last one ends.
     bounds: Vec<u64>,
-    cache: HashMap<usize, Page>,
-    cached_bytes: usize,
-}
-
-struct Page {
-    text: String,
-    ends: [u32; PAGE_TEXTS],
+    /// The number and the bytes of the page that was read last.
+    page: (Option<usize>, Vec<u8>),
 }
 
 impl Texts {
     pub fn read(mut part: Option<Part>) -> Result<Self, Error> {
-        let mut file = BufWriter::with_capacity(64 << 10, SpooledTempFile::new(SPOOLED_BYTES));
-        let (mut text, mut count, mut bounds, mut end) = (String::new(), 0, Vec::new(), 0);
+        let (mut texts, mut text) = (Self::default(), String::new());
         while let Some(part) = &mut part
             && let Some(event) = part.next()?
         {
@@ -41,42 +43,56 @@ impl Texts {
                 Event::Empty(tag) if tag.local_name().into_inner() == "si" => text.clear(),
                 _ => continue,
             }
-            bounds.extend((count % PAGE_TEXTS == 0).then_some(end));
-            text.retain(|letter| letter != '\0');
-            text.push('\0');
-            file.write_all(text.as_bytes())?;
-            (count, end) = (count + 1, end + text.len() as u64);
+            texts.push(&text)?;
         }
-        bounds.push(end);
-        let file = file.into_inner().map_err(|error| error.into_error())?;
-        Ok(Self { file, count, bounds, cache: HashMap::default(), cached_bytes: 0 })
+        texts.rest.iter_mut().try_for_each(|rest| rest.file.flush())?;
+        Ok(texts)
+    }
+
+    fn push(&mut self, text: &str) -> Result<(), Error> {
+        if self.rest.is_none() && self.kept.len() + 4 * self.ends.len() + text.len() > KEPT_BYTES {
+            let file = BufWriter::with_capacity(64 << 10, tempfile::tempfile()?);
+            self.rest = Some(Spilled { file, count: 0, bounds: vec![0], page: Default::default() });
+        }
+        let Some(rest) = &mut self.rest else {
+            self.kept.push_str(text);
+            self.ends.push(self.kept.len() as u32);
+            return Ok(());
+        };
+        rest.push(text)
     }
 
     pub fn get(&mut self, number: usize) -> Result<&str, Error> {
-        if number >= self.count {
-            return Err(damaged("a cell refers to a text that is missing"));
+        if let Some(&end) = self.ends.get(number) {
+            let start = number.checked_sub(1).map_or(0, |before| self.ends[before]);
+            return Ok(&self.kept[start as usize..end as usize]);
         }
-        let (page, place) = (number / PAGE_TEXTS, number % PAGE_TEXTS);
-        if !self.cache.contains_key(&page) {
-            self.load(page)?;
+        match &mut self.rest {
+            Some(rest) if number - self.ends.len() < rest.count => rest.get(number - self.ends.len()),
+            _ => Err(damaged("a cell refers to a text that is missing")),
         }
-        let Page { text, ends } = &self.cache[&page];
-        let start = place.checked_sub(1).map_or(0, |before| ends[before] + 1);
-        Ok(&text[start as usize..ends[place] as usize])
+    }
+}
+
+impl Spilled {
+    fn push(&mut self, text: &str) -> Result<(), Error> {
+        let text = text.replace('\0', "") + "\0";
+        self.file.write_all(text.as_bytes())?;
+        let end = self.bounds[self.bounds.len() - 1] + text.len() as u64;
+        self.bounds.truncate(self.count / PAGE_TEXTS + 1);
+        self.bounds.push(end);
+        self.count += 1;
+        Ok(())
     }
 
-    fn load(&mut self, page: usize) -> Result<(), Error> {
-        let mut bytes = vec![0; (self.bounds[page + 1] - self.bounds[page]) as usize];
-        self.file.seek(SeekFrom::Start(self.bounds[page]))?;
-        self.file.read_exact(&mut bytes)?;
-        let mut ends = [0; PAGE_TEXTS];
-        ends.iter_mut().zip(memchr::memchr_iter(0, &bytes)).for_each(|(end, at)| *end = at as u32);
-        if self.cached_bytes > CACHED_BYTES {
-            self.cache.clear();
-            self.cached_bytes = 0;
+    fn get(&mut self, number: usize) -> Result<&str, Error> {
+        let (page, (held, bytes)) = (number / PAGE_TEXTS, &mut self.page);
+        if *held != Some(page) {
+            bytes.resize((self.bounds[page + 1] - self.bounds[page]) as usize, 0);
+            self.file.get_ref().read_exact_at(bytes, self.bounds[page])?;
+            *held = Some(page);
         }
-        self.cached_bytes += bytes.len() + size_of::<Page>();
-        self.cache.insert(page, Page { text: String::from_utf8(bytes).map_err(damaged)?, ends });
-        Ok(())
+        let text = bytes.split(|&byte| byte == 0).nth(number % PAGE_TEXTS);
+        str::from_utf8(text.unwrap_or_default()).map_err(damaged)
     }
 }
