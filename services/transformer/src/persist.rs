@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use onefold_model::GoldenId;
-use onefold_resolve::{Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
+use onefold_resolve::{FEW, Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
 use onefold_store::{Delta, FeedChange, Filled, StoredGhost, StoredLink, StoredRecord, Version};
 use rayon::prelude::*;
 
@@ -63,8 +63,8 @@ pub fn changes(
         }
         out.ghosts(&outcome.ghosts_dropped, &outcome.ghosts_added);
         match outdated {
-            Some(_) => out.goldens(resolver, resolver.golden_ids(), &outcome.regrouped),
-            None => out.goldens(resolver, outcome.touched.iter().copied(), &outcome.regrouped),
+            Some(_) => out.goldens(resolver, &resolver.golden_ids().collect::<Vec<_>>(), &outcome.regrouped),
+            None => out.goldens(resolver, &outcome.touched, &outcome.regrouped),
         }
         out.links(resolver, staged, &outcome.relinked, had_links);
         out.retirements(&outcome.retired);
@@ -156,7 +156,9 @@ impl Output<'_> {
         // Gives the deltas that it fills.
         let encode = |delta: &mut Delta, records: &[(RecordId, bool)]| {
             let (mut values, mut changed_at, mut full) = (Vec::new(), Vec::new(), Vec::new());
-            for &(record, is_new) in records {
+            for &(record, is_new) in
+                records.chunks(FEW).inspect(|few| resolver.warm(few.iter().map(|one| one.0))).flatten()
+            {
                 let view = resolver.record(record);
                 let (source, key) = (&sources[view.source()], view.key());
                 values.clear();
@@ -205,9 +207,9 @@ impl Output<'_> {
         }
     }
 
-    fn goldens(&mut self, resolver: &Resolver, ids: impl Iterator<Item = GoldenId>, regrouped: &[GoldenId]) {
+    fn goldens(&mut self, resolver: &Resolver, ids: &[GoldenId], regrouped: &[GoldenId]) {
         let (columns, mut cells) = (&self.settings.columns, Vec::new());
-        for id in ids {
+        for &id in ids.chunks(FEW).inspect(|few| resolver.warm_parties(few.iter().copied())).flatten() {
             let Some(golden) = resolver.golden(id) else { continue };
             let digest = columns.fill(&golden, &mut cells);
             let version = self.versions.slot(id).get_or_insert(Version { number: 0, digest: None });

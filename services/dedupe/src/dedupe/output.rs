@@ -130,7 +130,8 @@ impl Folder {
         }
         header.push("records".to_owned());
         let parties: Vec<_> = resolver.golden_ids().map(|id| (id, AtomicUsize::new(0))).collect();
-        self.write_table(GOLDEN, header, &parties, |sheet, (id, size)| {
+        let warm = |few: &[(GoldenId, _)]| resolver.warm_parties(few.iter().map(|party| party.0));
+        self.write_warmed(GOLDEN, header, &parties, warm, |sheet, (id, size)| {
             let golden = resolver.golden(*id);
             sheet.number(*id)?;
             for (position, field) in entity.fields.iter().enumerate() {
@@ -173,9 +174,25 @@ impl Folder {
         items: &[T],
         row: impl Fn(&mut Sheet, &T) -> csv::Result<()> + Sync,
     ) -> anyhow::Result<()> {
+        self.write_warmed(name, header, items, |_| {}, row)
+    }
+
+    /// `warm` is given a few items before their rows are written.
+    fn write_warmed<T: Sync>(
+        &self,
+        name: &str,
+        header: impl IntoIterator<Item = impl Into<String>>,
+        items: &[T],
+        warm: impl Fn(&[T]) + Sync,
+        row: impl Fn(&mut Sheet, &T) -> csv::Result<()> + Sync,
+    ) -> anyhow::Result<()> {
         let format = |chunk: &[T]| -> anyhow::Result<Vec<u8>> {
             let mut sheet = Sheet::new();
-            chunk.iter().try_for_each(|item| row(&mut sheet, item).and_then(|()| sheet.end_row()))?;
+            chunk
+                .chunks(onefold_resolve::FEW)
+                .inspect(|few| warm(few))
+                .flatten()
+                .try_for_each(|item| row(&mut sheet, item).and_then(|()| sheet.end_row()))?;
             Ok(sheet.0.into_inner()?)
         };
         self.replace(name, |file| {

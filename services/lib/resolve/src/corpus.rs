@@ -7,7 +7,7 @@ use crate::block::table::Upheaval;
 use crate::block::{Index, Move, Pair};
 use crate::model::weight::Weight;
 use crate::model::{Model, Scorer, priors};
-use crate::parallel::{AHEAD, WAVE, chunks, each_warm, gather_warm};
+use crate::parallel::{FEW, WAVE, chunks, gather_warm};
 use crate::profile::{self, Profile};
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab, State};
@@ -122,14 +122,17 @@ impl Corpus {
 
     fn build_profiles(&self, records: &[RecordId]) -> Built {
         let (mut bytes, mut bounds, mut digests) = (Vec::new(), vec![0], Vec::with_capacity(records.len()));
-        let build = |&record: &RecordId| {
+        let mut build = |&record: &RecordId| {
             digests.push(match self.records.is_live(record) {
                 true => self.build_profile(record, self.records.source(record), &mut bytes),
                 false => 0,
             });
             bounds.push(bytes.len());
         };
-        each_warm(records, AHEAD / 8, |&record| self.records.warm(record), build);
+        for few in records.chunks(FEW) {
+            self.records.warm(few);
+            few.iter().for_each(&mut build);
+        }
         Built { bytes, bounds, digests }
     }
 

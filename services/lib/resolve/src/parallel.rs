@@ -8,6 +8,9 @@ pub(crate) const WAVE: usize = 1 << 16;
 /// Items whose memory is fetched together.
 pub(crate) const AHEAD: usize = 32;
 
+/// Records or parties whose values fit in the cache together.
+pub const FEW: usize = 16;
+
 const CHUNK: usize = 128;
 
 /// The fewest items worth a thread, where each costs about `cost` records' work.
@@ -41,7 +44,7 @@ pub(crate) fn warm<T>(value: Option<&T>) {
 
 /// Calls `each` on every item, and `prepare` on it a few items earlier.
 #[inline]
-pub(crate) fn each_warm<T>(items: &[T], ahead: usize, prepare: impl Fn(&T), mut each: impl FnMut(&T)) {
+fn each_warm<T>(items: &[T], ahead: usize, prepare: impl Fn(&T), mut each: impl FnMut(&T)) {
     let mut groups = items.chunks(ahead);
     groups.next().into_iter().flatten().for_each(&prepare);
     for few in items.chunks(ahead) {

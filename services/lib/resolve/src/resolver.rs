@@ -12,6 +12,7 @@ use crate::corpus::Corpus;
 use crate::identity::{Ghost, Ghosts, Link, Links, Relinking, Retired};
 use crate::model::Model;
 use crate::model::weight::{BIT, Weight, from_probability};
+use crate::parallel::FEW;
 use crate::review::{Doubt, Doubts};
 use crate::rulings::Rulings;
 use crate::schema::Schema;
@@ -314,6 +315,20 @@ impl Resolver {
             self.rulings.overrule(&self.corpus, &self.survivorship, &mut golden);
             golden
         })
+    }
+
+    /// Starts to fetch the values of a `FEW` records, which are then read sooner than one by one.
+    pub fn warm(&self, records: impl IntoIterator<Item = RecordId>) {
+        self.corpus.records.warm(&records.into_iter().collect::<SmallVec<[_; FEW]>>());
+    }
+
+    /// The same, for golden records.
+    pub fn warm_parties(&self, ids: impl IntoIterator<Item = GoldenId>) {
+        let members = ids.into_iter().flat_map(|id| self.links.members(id).take(FEW));
+        let members: SmallVec<[_; 2 * FEW]> =
+            members.inspect(|member| self.corpus.profiles.locate(member.0)).collect();
+        self.corpus.records.warm(&members);
+        members.iter().for_each(|member| self.corpus.profiles.warm(member.0));
     }
 
     /// Ascending.

@@ -8,7 +8,6 @@ use smallvec::{SmallVec, smallvec};
 use crate::clean::{Cleaned, fold};
 use crate::corpus::Corpus;
 use crate::echo::ECHO;
-use crate::parallel::AHEAD;
 use crate::resolver::Source;
 use crate::rulings::Verdict;
 use crate::schema::{Schema, gather_fields};
@@ -128,7 +127,6 @@ impl Survivorship {
     }
 
     pub fn golden<'a>(&self, corpus: &'a Corpus, mut members: SmallVec<[RecordId; 4]>) -> Golden<'a> {
-        members.iter().take(AHEAD).for_each(|&member| corpus.records.warm(member));
         members.sort_unstable_by_key(|&member| corpus.records.order(member));
         let fields = self.kinds.len();
         let valid = |member, field: usize| {

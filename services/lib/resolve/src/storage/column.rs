@@ -136,6 +136,12 @@ impl Column {
     }
 
     #[inline]
+    pub fn locate(&self, value: ValueId) {
+        self.raw.locate(value.0);
+        self.cleaned.locate(value.0);
+    }
+
+    #[inline]
     pub fn warm(&self, value: ValueId) {
         self.raw.warm_entry(value.0);
         warm(self.cleaned.bytes(value.0).first());

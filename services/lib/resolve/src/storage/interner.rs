@@ -141,6 +141,11 @@ impl Interner {
     }
 
     #[inline]
+    pub fn locate(&self, id: u32) {
+        self.entries.locate(id);
+    }
+
+    #[inline]
     pub fn warm_entry(&self, id: u32) {
         warm(self.entries.bytes(id).first());
     }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::column::Column;
 use super::interner::{Interner, LAST_TAG};
 use super::{Cleaners, Slab, ValueId, ValueView};
-use crate::parallel::grain;
+use crate::parallel::{grain, warm};
 
 /// Names a record in memory only. It may be reused once the record is removed and resolved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -207,9 +207,16 @@ impl Records {
         self.copy_cells(record, &values.row(0));
     }
 
-    /// Starts to bring the record's values into the cache.
-    pub fn warm(&self, record: RecordId) {
-        self.columns.iter().zip(self.cells(record)).for_each(|(column, &value)| column.warm(value));
+    /// Starts to bring a few records' keys and values into the cache. Each pass needs what the one before fetched.
+    pub fn warm(&self, records: &[RecordId]) {
+        let values = |&record: &RecordId| self.columns.iter().zip(self.cells(record));
+        for &record in records {
+            warm(self.cells(record).first());
+            self.keys.locate(record.0);
+        }
+        records.iter().flat_map(values).for_each(|(column, &value)| column.locate(value));
+        records.iter().for_each(|record| self.keys.warm_entry(record.0));
+        records.iter().flat_map(values).for_each(|(column, &value)| column.warm(value));
     }
 
     /// Gives the record values that were interned or held since the last `sweep`.

@@ -144,6 +144,12 @@ impl<P: Page> Pages<P> {
         self.pages.get(span.page()).map_or(&[], |page| &page.as_ref()[span.range(id, &self.long)])
     }
 
+    /// Starts to fetch where an entry is, which `warm` would wait for.
+    #[inline]
+    pub fn locate(&self, id: u32) {
+        warm(self.spans.get(id as usize));
+    }
+
     /// Starts to bring an entry into the cache.
     #[inline]
     pub fn warm(&self, id: u32) {
