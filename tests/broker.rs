@@ -91,8 +91,11 @@ fn no_number_of_deliveries_drops_a_message(mut world: World) {
     world.bank.never_sweep();
     world.load();
     world.kill_service("transformer");
+    // A batch that it had committed but not acknowledged comes back.
+    world.until("its subscription ends", || world.broker().readers_of_changes() == 0);
+    let returned = world.broker().waiting_changes();
     world.bank.insert(1, &olga());
-    world.until("the change is queued", || world.broker().has_a_change_with("Olga"));
+    world.until("the change is queued", || world.broker().waiting_changes() > returned);
     store.cut();
 
     for _ in 0..25 {

@@ -48,21 +48,6 @@ impl Broker {
         self.with(async |channel| Ok(channel.basic_get(queue, Default::default()).await?.is_some())).unwrap()
     }
 
-    /// Whether a waiting change message holds this text. All of them go back to the queue.
-    pub fn has_a_change_with(&self, text: &str) -> bool {
-        let look = async |channel: &Channel| {
-            while let Some(message) =
-                channel.basic_get(self.changes_queue().into(), Default::default()).await?
-            {
-                if String::from_utf8_lossy(&message.data).contains(text) {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        };
-        self.with(look).unwrap()
-    }
-
     /// Publishes as the bank's agent does, and says whether a queue took the message.
     pub fn publish_change(&self, body: &[u8]) -> bool {
         self.publish_change_with(body, BasicProperties::default())
