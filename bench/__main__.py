@@ -5,7 +5,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from . import capture, dedupe, grow, loop, skew, values, wide
+from . import agents, capture, dedupe, grow, loop, skew, values, wide
 from .people import generate
 from .report import Run, heading
 
@@ -13,6 +13,7 @@ SUITES = {
     "dedupe": dedupe.run,
     "loop": loop.run,
     "capture": capture.run,
+    "agents": agents.run,
     "wide": wide.run,
     "values": values.run,
     "skew": skew.run,

@@ -3,11 +3,14 @@
 import csv
 import os
 import sqlite3
+import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import psycopg
+import pymssql
 import pymysql
 
 from .people import COLUMNS, FIELDS, People
@@ -23,6 +26,7 @@ class Database:
 
     url: str
     connection: Any
+    table = TABLE
 
     def run(self, sql: str) -> list[Any]:
         cursor = self.connection.cursor()
@@ -49,18 +53,20 @@ class Database:
     def drop(self) -> None:
         raise NotImplementedError
 
-    def fill(self, people: People, source: str) -> None:
-        self.run(TABLE)
-        self.append(people.export(people.keys(source), people.folder / f"{source}.csv"))
+    def fill(self, people: People, source: str | None = None) -> None:
+        """With one source's people, or with all."""
+        self.run(self.table)
+        keys = people.keys(source) if source else range(1, people.rows + 1)
+        self.append(people.export(keys, people.folder / f"{source or 'all'}.csv"))
 
 
 def _url(server: str, name: str) -> str:
-    return urlsplit(os.environ[f"ONEFOLD_TEST_{server}"])._replace(path=f"/{name}").geturl()
+    return urlsplit(server)._replace(path=f"/{name}").geturl()
 
 
 class Postgres(Database):
     def __init__(self, name: str) -> None:
-        self.name, self.url = name, _url("POSTGRES", name)
+        self.name, self.url = name, _url(os.environ["ONEFOLD_TEST_POSTGRES"], name)
         self.drop()
         with self.admin() as admin:
             admin.execute(f"CREATE DATABASE {name}")
@@ -99,8 +105,10 @@ class Postgres(Database):
 
 
 class Mariadb(Database):
-    def __init__(self, name: str) -> None:
-        self.name, self.url = name, _url("MARIADB", name)
+    """Or MySQL."""
+
+    def __init__(self, name: str, server: str | None = None) -> None:
+        self.name, self.url = name, _url(server or os.environ["ONEFOLD_TEST_MARIADB"], name)
         self.connection = self.connect("mysql")
         self.drop()
         self.run(f"CREATE DATABASE {name}")
@@ -120,12 +128,48 @@ class Mariadb(Database):
         self.run(f"DROP DATABASE IF EXISTS {self.name}")
 
     def append(self, file: Path) -> None:
+        self.run("SET sql_log_bin = 0, GLOBAL local_infile = 1")
         self.run(
-            f"SET STATEMENT sql_log_bin = 0 FOR LOAD DATA LOCAL INFILE '{file}' INTO TABLE customer "
+            f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE customer "
             f"FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' (id, @{', @'.join(FIELDS)}) "
             f"SET {', '.join(f'{name} = nullif(@{name}, space(0))' for name in FIELDS)}"
         )
+        self.run("SET sql_log_bin = 1")
         self.run("ANALYZE TABLE customer")
+
+
+class Sqlserver(Database):
+    table = TABLE.replace("TIMESTAMP", "DATETIME2")
+
+    def __init__(self, name: str) -> None:
+        self.name, self.url = name, _url(os.environ["ONEFOLD_TEST_SQLSERVER"], name)
+        url = urlsplit(self.url)
+        login = (url.hostname or "", unquote(url.username or ""), unquote(url.password or ""))
+        self.connection = pymssql.connect(*login, port=str(url.port or 1433), autocommit=True)
+        self.drop()
+        self.run(f"CREATE DATABASE {name}")
+        self.run(f"USE {name}")
+
+    def drop(self) -> None:
+        self.run("USE master")
+        self.run(f"DROP DATABASE IF EXISTS {self.name}")
+
+    def append(self, file: Path) -> None:
+        """By a warehouse job, since Babelfish refuses the driver's bulk copy."""
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "jobs").mkdir()
+            (folder / "rows.csv").write_text(COLUMNS.replace(" ", "") + "\n" + file.read_text())
+            (folder / "onefold.toml").write_text(
+                "entities.client.fields.email = 'email'\n"
+                "sources.rows = { entity = 'client', file = 'rows.csv', key = 'id', fields.email = 'email' }"
+            )
+            (folder / "jobs" / "fill.toml").write_text(
+                "steps.rows.file = 'rows.csv'\n"
+                f"steps.fill = {{ export = 'rows', to = '{self.url}', table = 'customer', mode = 'append' }}"
+            )
+            command = [os.environ["ONEFOLD"], "job", "run", "fill"]
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
 class Sqlite(Database):

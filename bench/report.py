@@ -42,6 +42,11 @@ def figure(work: str, value: float, unit: str, most: float | None = None) -> Non
     print(f"| {work} | {_amount(value, unit)} | | | {target} |", flush=True)
 
 
+def rate(work: str, value: float, unit: str, least: float) -> None:
+    target = f"at least {_amount(least, unit)}: {'met' if value >= least else 'MISSED'}"
+    print(f"| {work} | {_amount(value, unit)} | | | {target} |", flush=True)
+
+
 def ratio(work: str, own: float, other: float | None, unit: str, least: float | None = None) -> None:
     """A ratio above 1 is in Onefold's favour. A unit that ends in `/s` is a rate, and any other a cost."""
     if other is None:

@@ -1,12 +1,10 @@
-"""Every command, capture mode and file format, and the embedded default."""
+"""Every command and capture mode, and the embedded default."""
 
 import json
 from functools import partial
 
 from .applications import backlog
-from .capture import agent_alone
-from .databases import Postgres, Sqlite
-from .formats import deliveries
+from .databases import Sqlite
 from .loop import Loop, idle, new_phone, on_servers
 from .people import People
 from .product import Onefold, onefold, table_source
@@ -73,25 +71,6 @@ def capture_modes(loop: Loop) -> None:
         figure(f"`{mode}`: `wait`, after edits to a fiftieth of the rows", timed(loop.product.wait), "s")
 
 
-def files(people: People) -> None:
-    source = Sqlite(people.folder / "bank.db")
-    source.fill(people, "bank")
-    alone("SQLite", table_source(source, "sweep"), len(people.keys("bank")))
-    source.drop()
-    for name, settings in deliveries(people):
-        alone(name, settings + ("" if name == "A command" else "\nsettle = '1ms'"), people.rows)
-
-
-def alone(name: str, settings: str, rows: int) -> None:
-    with onefold(Postgres("bench_store"), {"bank": settings}) as product:
-        sending = agent_alone(product, "bank", rows)
-        figure(
-            f"{name}: an agent reads and sends it, in {sending.megabytes:.0f} MB",
-            sending.seconds_from_start,
-            "s",
-        )
-
-
 def embedded(people: People) -> None:
     sources = {name: Sqlite(people.folder / f"{name}.db") for name in ("bank", "lender")}
     for name, database in sources.items():
@@ -118,5 +97,4 @@ def run(run: Run) -> None:
         loop.load()
         commands(loop)
         capture_modes(loop)
-    files(run.people)
     embedded(run.people)

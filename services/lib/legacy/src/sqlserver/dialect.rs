@@ -55,9 +55,10 @@ impl Dialect for SqlServerDialect {
         let length = column.sql_type.split(['(', ')']).nth(1).and_then(|length| length.parse::<u32>().ok());
         let text =
             if length.is_some_and(|length| length <= 4_000) { "nvarchar(4000)" } else { "nvarchar(max)" };
+        // Without a style, CAST and CONVERT mean the same, but Babelfish runs CONVERT ten times slower.
         match (type_name(column), column.class) {
             (_, Class::Integer) | ("nvarchar" | "bit" | "float" | "real", _) => expression.to_owned(),
-            ("char" | "nchar", _) => format!("RTRIM(CONVERT({text}, {expression}))"),
+            ("char" | "nchar", _) => format!("RTRIM(CAST({expression} AS {text}))"),
             ("money" | "smallmoney", _) => {
                 format!("CONVERT(nvarchar(60), CONVERT(decimal(19, 4), {expression}))")
             }
@@ -67,7 +68,7 @@ impl Dialect for SqlServerDialect {
                 format!("CONVERT(nvarchar(60), {expression})")
             }
             (_, Class::Binary) => format!("CONVERT(varbinary(max), {expression})"),
-            _ => format!("CONVERT({text}, {expression})"),
+            _ => format!("CAST({expression} AS {text})"),
         }
     }
 
