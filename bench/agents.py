@@ -32,7 +32,9 @@ def own_server(name: str) -> Iterator[str]:
 def alone(name: str, settings: str, rows: int) -> None:
     with onefold(Postgres("bench_store"), {"bank": settings}) as product:
         sending = agent_alone(product, "bank", rows)
-    rate(f"{name}, in {sending.seconds_from_start:.2f} s", rows / sending.seconds_from_start, "rows/s", 100_000)
+    rate(
+        f"{name}, in {sending.seconds_from_start:.2f} s", rows / sending.seconds_from_start, "rows/s", 100_000
+    )
     figure("The agent's peak memory", sending.megabytes, "MB", 100)
 
 

@@ -1,5 +1,6 @@
 """The whole loop, with a process for each service: MariaDB and PostgreSQL under `log`, RabbitMQ, PostgreSQL."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator
@@ -47,6 +48,7 @@ class Loop:
         for database in (self.store, self.lender):
             database.run("VACUUM ANALYZE")
         self.store.run("CHECKPOINT")
+        os.sync()
 
     def f1(self) -> float:
         return self.people.f1(
@@ -105,10 +107,11 @@ def run(run: Run) -> None:
             figure("The same, p99", percentile(times, 0.99), "ms", 100)
         legacy_writes(loop, are_even=True)
         legacy_writes(loop, are_even=False)
-        edits(loop)
+        bare_rate = edits(loop)
         restart(loop, transformer)
         api.run(loop.product, run.people, splink.result(run.people).one_record_ms if run.with_peers else None)
         figure("`verify`, which finds no difference", timed(lambda: loop.product.command("verify")), "s")
+        least_for_edits(loop, bare_rate)
 
 
 def idle(product: Onefold, name: str, seconds: float = 20) -> None:
@@ -154,8 +157,8 @@ def restart(loop: Loop, transformer: Service) -> None:
     figure("Its peak memory in that", transformer.megabytes(), "MB", 600)
 
 
-def edits(loop: Loop) -> None:
-    """A quarter of the rows get another phone or street while the agent is stopped."""
+def edits(loop: Loop) -> float:
+    """A quarter of the rows get another phone or street while the agent is stopped. Gives the peer's rate."""
     loop.product.stop("agent")
     changes = 0
     for name, database in loop.sources.items():
@@ -173,3 +176,19 @@ def edits(loop: Loop) -> None:
     loop.product.wait()
     rate = changes / (time.perf_counter() - start)
     ratio("A backlog of edits, against one bare `UPDATE`", rate, changes / bare_seconds, "rows/s", 0.2)
+    return changes / bare_seconds
+
+
+def least_for_edits(loop: Loop, bare_rate: float) -> None:
+    """What the store must do for as many edits, with nothing to capture, match or send. It spoils the store."""
+    loop.product.stop()
+    loop.vacuum()
+    count, golden = loop.people.rows // 4, "onefold_client_golden"
+    loop.store.run(f"CREATE TABLE history (LIKE {golden}, PRIMARY KEY (id, version))")
+    statements = (
+        f"UPDATE onefold_client_records SET hash = ~hash WHERE key::bigint <= {count};"
+        f"INSERT INTO history SELECT * FROM {golden} WHERE id <= {count};"
+        f"UPDATE {golden} SET version = version + 1 WHERE id <= {count}"
+    )
+    rate = count / timed(lambda: loop.store.run(statements))
+    ratio("Only the store's part of those edits, as three bare statements", rate, bare_rate, "rows/s")

@@ -18,6 +18,7 @@ run_on!([servers, embedded, mariadb_audit, postgres_audit, sqlserver_audit]: wri
 run_on!([embedded, mariadb_audit, postgres_audit, sqlserver_audit]: write_back_does_not_make_an_old_address_the_newest);
 run_on!([mariadb_log, mariadb_audit]: a_stamp_that_moves_on_update_is_left_alone);
 run_on!([mariadb_sweep, postgres_sweep, sqlite_sweep, sqlserver_sweep]: thousands_of_rows_with_a_long_key_are_written_back);
+run_on!([mariadb_sweep, postgres_sweep]: each_of_many_neighbouring_rows_gets_its_own_id);
 run_on!([mariadb_log, postgres_log, sqlite_trigger, sqlserver_trigger]: an_insert_that_lists_no_columns_still_works);
 
 /// More values than SQL Server takes parameters.
@@ -36,6 +37,30 @@ fn thousands_of_rows_with_a_long_key_are_written_back(mut world: World) {
     world.onefold(&["run", "--once"]).succeeds();
 
     assert_eq!(world.bank.db.count("(SELECT DISTINCT golden_id FROM client WHERE golden_id > 0) ids"), 5_000);
+}
+
+/// Their keys run through zero, and at both ends of the type, with gaps and with rows that are not Onefold's.
+fn each_of_many_neighbouring_rows_gets_its_own_id(mut world: World) {
+    let db = &world.bank.db;
+    db.run(
+        "DROP TABLE client;
+         CREATE TABLE client (id BIGINT PRIMARY KEY, name VARCHAR(9), address_id INTEGER, golden_id BIGINT)",
+    );
+    let keys = (i64::MIN..i64::MIN + 700).chain(-3_000..3_000).chain(i64::MAX - 700..=i64::MAX);
+    let row = |key: i64| vec![Some(key.to_string()), (key % 5 == 0).then(|| "-7".to_owned())];
+    let rows: Vec<_> = keys.filter(|key| key % 11 != 0).map(row).collect();
+    db.run(&db.dialect.insert("client (id, golden_id)", &rows));
+    world.bank.fields.truncate(1);
+    world.bank.settings += "where = 'id % 10 <> 0'\n";
+
+    world.onefold(&["run", "--once"]).succeeds();
+
+    let mut written = world.bank.db.rows("SELECT id, golden_id FROM client WHERE id % 10 <> 0");
+    let mut linked = world.store.rows(&format!("SELECT key, id FROM {}_links", world.entity));
+    written.sort();
+    linked.sort();
+    assert_eq!(written, linked);
+    assert_eq!(world.bank.db.count("client WHERE id % 10 = 0 AND golden_id = -7"), rows.len() - linked.len());
 }
 
 /// MariaDB gets the hidden column that `doctor` proposes, and the others a side table.

@@ -22,7 +22,7 @@ use values::Values;
 use writers::Writers;
 
 /// How long a batch that the bus has lost can go unnoticed.
-const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(1);
+const CHECK_OUTBOX_EVERY: Duration = Duration::from_secs(2);
 const RETRY_LOCKED_EVERY: Duration = Duration::from_millis(100);
 
 /// Past this many locked rows, no more batches are taken on.

@@ -132,6 +132,7 @@ async fn wrong_goldens(memory: &Memory, session: &mut Session) -> Result<Vec<Fla
     let (columns, resolver) = (&memory.settings.columns, &memory.resolver);
     let (mut flaws, mut cells) = (Vec::new(), Vec::new());
     let check = |id, stored: &[Option<&str>]| {
+        resolver.warm_parties([id]);
         let Some(golden) = resolver.golden(id) else { return flaws.push(Flaw::StrayGolden(id)) };
         columns.fill(&golden, &mut cells);
         let all = columns.layout.columns.iter().zip(&cells).zip(stored);

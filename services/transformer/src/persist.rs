@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use onefold_model::GoldenId;
-use onefold_resolve::{FEW, Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired};
+use onefold_resolve::{Ghost, IdMap, Link, Outcome, RecordId, Resolver, Retired, warming};
 use onefold_store::{Delta, FeedChange, Filled, StoredGhost, StoredLink, StoredRecord, Version};
 use rayon::prelude::*;
 
@@ -156,9 +156,7 @@ impl Output<'_> {
         // Gives the deltas that it fills.
         let encode = |delta: &mut Delta, records: &[(RecordId, bool)]| {
             let (mut values, mut changed_at, mut full) = (Vec::new(), Vec::new(), Vec::new());
-            for &(record, is_new) in
-                records.chunks(FEW).inspect(|few| resolver.warm(few.iter().map(|one| one.0))).flatten()
-            {
+            for &(record, is_new) in warming(records, |few| resolver.warm(few.iter().map(|one| one.0))) {
                 let view = resolver.record(record);
                 let (source, key) = (&sources[view.source()], view.key());
                 values.clear();
@@ -209,7 +207,7 @@ impl Output<'_> {
 
     fn goldens(&mut self, resolver: &Resolver, ids: &[GoldenId], regrouped: &[GoldenId]) {
         let (columns, mut cells) = (&self.settings.columns, Vec::new());
-        for &id in ids.chunks(FEW).inspect(|few| resolver.warm_parties(few.iter().copied())).flatten() {
+        for &id in warming(ids, |few| resolver.warm_parties(few.iter().copied())) {
             let Some(golden) = resolver.golden(id) else { continue };
             let digest = columns.fill(&golden, &mut cells);
             let version = self.versions.slot(id).get_or_insert(Version { number: 0, digest: None });
@@ -261,7 +259,8 @@ impl Output<'_> {
     }
 
     fn values(&mut self, mut plan: Plan, outcome: &Outcome) {
-        for id in plan.begin(outcome, &mut self.delta) {
+        let (ids, resolver) = (plan.begin(outcome, &mut self.delta), plan.resolver);
+        for &id in warming(&ids, |few| resolver.warm_parties(few.iter().copied())) {
             plan.party(id, &mut self.delta, &mut self.messages);
             self.pause();
         }

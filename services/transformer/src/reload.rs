@@ -34,6 +34,8 @@ pub async fn records(
         for Batch { texts, times, rows } in batches {
             let cell = |row: usize, field: usize| Some((rows[row].0, texts.get(row, 1 + columns[field]?)?));
             let (values, mut changed_at) = (resolver.intern(rows.len(), cell), Vec::new());
+            resolver
+                .warm_keys(rows.iter().enumerate().map(|(row, &(source, _))| (source, texts.text(row, 0))));
             for (row, (source, link)) in rows.into_iter().enumerate() {
                 changed_at.clear();
                 changed_at.extend(columns.iter().map(|&column| times[row * count + column?]));

@@ -29,12 +29,14 @@ pub struct Staged {
 impl Staged {
     pub fn add(&mut self, memory: &mut Memory, source: usize, batch: &ChangeBatch, rows: &Rows, grid: &Grid) {
         let settings = memory.settings.clone();
+        memory.resolver.warm_keys(batch.backref_keys.iter().map(|key| (source, key.as_str())));
         for (key, &id) in batch.backref_keys.iter().zip(&batch.backref_ids) {
             self.backrefs.extend(memory.resolver.find(source, key).map(|record| (record, id)));
         }
         let (columns, mut values) = (settings.columns_in(&rows.fields), Vec::new());
         let cell = |row, field: usize| grid.get(row, 1 + columns[field]?);
         let interned = memory.resolver.intern(grid.len(), |row, field| Some((source, cell(row, field)?)));
+        memory.resolver.warm_keys((0..grid.len()).map(|row| (source, grid.text(row, 0))));
         for row in 0..grid.len() {
             let key = grid.text(row, 0);
             // A stamp from the future would win for ever. An edit is dated by when it was seen, since

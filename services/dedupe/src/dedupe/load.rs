@@ -67,6 +67,7 @@ pub(super) fn load(
 fn stage(batch: &Batch, source: usize, resolver: &mut Resolver) -> anyhow::Result<usize> {
     let values =
         resolver.intern(batch.lines.len(), |row, field| Some((source, batch.cells.get(row, field + 1)?)));
+    resolver.warm_keys((0..batch.lines.len()).map(|row| (source, batch.cells.text(row, 0))));
     let mut repeats = 0;
     for (row, line) in batch.lines.iter().enumerate() {
         let (key, before) = (batch.cells.text(row, 0), resolver.len());

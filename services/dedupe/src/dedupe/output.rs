@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use onefold_files::Malformed;
 use onefold_files::needs_guard;
 use onefold_model::{FieldType, GoldenId};
-use onefold_resolve::RecordId;
 use onefold_resolve::clean::part_names;
+use onefold_resolve::{RecordId, warming};
 use rayon::prelude::*;
 
 use super::Resolved;
@@ -188,10 +188,7 @@ impl Folder {
     ) -> anyhow::Result<()> {
         let format = |chunk: &[T]| -> anyhow::Result<Vec<u8>> {
             let mut sheet = Sheet::new();
-            chunk
-                .chunks(onefold_resolve::FEW)
-                .inspect(|few| warm(few))
-                .flatten()
+            warming(chunk, &warm)
                 .try_for_each(|item| row(&mut sheet, item).and_then(|()| sheet.end_row()))?;
             Ok(sheet.0.into_inner()?)
         };

@@ -8,6 +8,7 @@ use onefold_model::{Grid, Result, SecretUrl};
 use onefold_sql::{Db, postgres_literal, quoted};
 
 use crate::plan::Plan;
+use crate::predicate::Run;
 use crate::server::{Access, Activity, Assignment, Dialect, Open, OpenWork, Server};
 use crate::shape::{self, Class, Column, Shape};
 use crate::stamp;
@@ -159,7 +160,20 @@ impl Server for Postgres {
 
     async fn write(&mut self, plan: &Plan, rows: &[Assignment]) -> Result<()> {
         let Some(backref) = &plan.backref else { return Ok(()) };
-        let key = &plan.main().key;
+        let (key, table) = (&plan.main().key, plan.unfiltered(0));
+        let (column, held) = (quoted(&backref.name), plan.name(0, backref));
+        if let Some(run) = Run::of(plan, rows) {
+            let key = plan.name(0, &key[0]);
+            let id = format!("onefold.ids[{}]", run.position(&key));
+            let sql = format!(
+                "UPDATE {table} SET {column} = {id} FROM (SELECT '{{{}}}'::bigint[]) AS onefold (ids) \
+                 WHERE {key} BETWEEN {} AND {} AND {id} <> 0 AND {held} IS DISTINCT FROM {id}",
+                run.ids.join(","),
+                run.low,
+                run.high,
+            );
+            return self.run(&sql).await.map(drop);
+        }
         let array = |column: &Column, values: &mut dyn Iterator<Item = &String>| {
             // One literal is parsed much faster than thousands.
             let (open, close) = if column.class == Class::Integer { ("'{", "}'") } else { ("ARRAY[", "]") };
@@ -178,11 +192,8 @@ impl Server for Postgres {
             .map(|(at, name)| format!("{name} = onefold.k{at}"))
             .join(" AND ");
         let sql = format!(
-            "UPDATE {} SET {} = onefold.id FROM unnest({arrays}) AS onefold ({names}, id) \
-             WHERE {same_key} AND {} IS DISTINCT FROM onefold.id",
-            plan.unfiltered(0),
-            quoted(&backref.name),
-            plan.name(0, backref),
+            "UPDATE {table} SET {column} = onefold.id FROM unnest({arrays}) AS onefold ({names}, id) \
+             WHERE {same_key} AND {held} IS DISTINCT FROM onefold.id"
         );
         self.run(&sql).await.map(drop)
     }

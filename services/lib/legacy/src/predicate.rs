@@ -3,8 +3,12 @@
 use itertools::Itertools;
 use onefold_model::key;
 
+use crate::plan::Plan;
 use crate::server::{Assignment, Dialect};
-use crate::shape::Column;
+use crate::shape::{Class, Column};
+
+/// Fewer keys gain nothing from being taken as a range.
+const RANGE_KEYS: usize = 100;
 
 /// How many keys one statement takes. Composite ones nest, and databases limit nesting.
 pub fn keys_per_statement(dialect: &dyn Dialect, columns: usize) -> usize {
@@ -41,6 +45,14 @@ pub fn among<K: AsRef<[String]>>(names: &[String], keys: impl IntoIterator<Item 
     }
 }
 
+/// The lowest and the highest of many integer keys that lie close together.
+pub fn close_range<'a>(columns: &[Column], keys: impl Iterator<Item = &'a str>) -> Option<(i64, i64)> {
+    let [Column { class: Class::Integer, .. }] = columns else { return None };
+    let numbers: Vec<i64> = keys.map(|key| key.parse().ok()).collect::<Option<_>>()?;
+    let (&low, &high) = numbers.iter().minmax().into_option()?;
+    (numbers.len() >= RANGE_KEYS && high.abs_diff(low) < 3 * numbers.len() as u64 / 2).then_some((low, high))
+}
+
 /// Compares the key with a bound, in the database's own order. `last` is `>` or `<=`.
 pub fn beyond(dialect: &dyn Dialect, names: &[String], last: &str, bound: &[String]) -> String {
     if names.len() > 1 && dialect.compares_rows() {
@@ -68,6 +80,31 @@ pub fn case(names: &[String], rows: &[Assignment]) -> String {
         }
     }
     sql + " END"
+}
+
+/// Rows whose integer keys lie close together, so that a database can find each id by its position in a list.
+pub struct Run<'a> {
+    pub low: i64,
+    pub high: i64,
+    /// For each key from `low` to `high`. It is 0 for a key that is not among the rows.
+    pub ids: Vec<&'a str>,
+}
+
+impl<'a> Run<'a> {
+    pub fn of(plan: &Plan, rows: &'a [Assignment]) -> Option<Self> {
+        plan.backref.as_ref().filter(|column| column.class == Class::Integer)?;
+        let (low, high) = close_range(&plan.main().key, rows.iter().map(|row| row.key[0].as_str()))?;
+        let mut ids = vec!["0"; high.abs_diff(low) as usize + 1];
+        for row in rows {
+            ids[low.abs_diff(row.key[0].parse().ok()?) as usize] = &row.id;
+        }
+        Some(Self { low, high, ids })
+    }
+
+    /// An expression for a row's position among `ids`, from 1.
+    pub fn position(&self, key: &str) -> String {
+        format!("{key} - ({}) + 1", self.low)
+    }
 }
 
 #[cfg(test)]

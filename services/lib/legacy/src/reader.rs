@@ -15,7 +15,7 @@ use crate::mapping::{self, Rejected, Rows};
 use crate::plan::Plan;
 use crate::predicate::{self, keys_per_statement};
 use crate::server::{self, Access, Server};
-use crate::shape::{Class, Column};
+use crate::shape::Column;
 use crate::stamp;
 
 /// A statement's rows are held in memory, so their number follows their size.
@@ -25,7 +25,6 @@ const MOST_PAGE_BYTES: usize = 4 * PAGE_BYTES;
 const FEWEST_PAGE_ROWS: usize = 8;
 const FIRST_PAGE_ROWS: usize = 128;
 const PAGE_ROWS: usize = 10_000;
-const RANGE_KEYS: usize = 100;
 
 pub struct Reader {
     source: TableSource,
@@ -90,11 +89,9 @@ impl Reader {
 
     /// A condition for many integers that lie close together. One range costs a fraction of as many lookups.
     fn range_of(&self, keys: &[String]) -> Option<String> {
-        let [column @ Column { class: Class::Integer, .. }] = &self.plan.main().key[..] else { return None };
-        let numbers: Vec<i64> = keys.iter().map(|key| key.parse().ok()).collect::<Option<_>>()?;
-        let (low, high) = numbers.into_iter().minmax().into_option()?;
-        (keys.len() >= RANGE_KEYS && high.abs_diff(low) < 3 * keys.len() as u64 / 2)
-            .then(|| format!("{} BETWEEN {low} AND {high}", self.plan.name(0, column)))
+        let key = &self.plan.main().key;
+        let (low, high) = predicate::close_range(key, keys.iter().map(String::as_str))?;
+        Some(format!("{} BETWEEN {low} AND {high}", self.plan.name(0, &key[0])))
     }
 
     /// The keys of the rows that reach a joined table's rows, given that table's side of the join.

@@ -77,8 +77,11 @@ pub async fn for_source(
         }
         tokio::time::sleep(CHECK_EVERY).await;
     }
+    if !awaits_ids {
+        return Ok(true);
+    }
     let unsent = session.unsent(&source.entity, Addressee::Source(&source.name)).await?;
-    Ok(!awaits_ids || until_gone(&unsent, session, timeout.saturating_sub(start.elapsed())).await?)
+    until_gone(&unsent, session, timeout.saturating_sub(start.elapsed())).await
 }
 
 /// Returns once the entity's transformer has committed these orders.

@@ -7,7 +7,7 @@ use crate::block::table::Upheaval;
 use crate::block::{Index, Move, Pair};
 use crate::model::weight::Weight;
 use crate::model::{Model, Scorer, priors};
-use crate::parallel::{FEW, WAVE, chunks, gather_warm};
+use crate::parallel::{WAVE, gather_warm, large_chunks, warming};
 use crate::profile::{self, Profile};
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab, State};
@@ -22,10 +22,10 @@ pub(crate) struct Corpus {
     pub scorer: Scorer,
 }
 
-/// Profiles end to end. A removed record's is empty.
-struct Built {
-    bytes: Vec<u8>,
-    bounds: Vec<usize>,
+/// By their positions among `records`. A removed record's profile is empty.
+struct Built<'a> {
+    records: &'a [RecordId],
+    profiles: Slab,
     digests: Vec<u64>,
 }
 
@@ -98,56 +98,63 @@ impl Corpus {
         // A wave may pass over the whole index, so there must be few of them.
         let wave = if self.index.is_built() { WAVE.max(changed.len() / 4) } else { WAVE };
         for wave in changed.chunks(wave) {
-            let built: Vec<_> = chunks(wave).map(|records| self.build_profiles(records)).collect();
-            let fresh = || {
-                let profiles = built.iter().flat_map(|Built { bytes, bounds, .. }| {
-                    bounds.windows(2).map(|span| &bytes[span[0]..span[1]])
-                });
-                wave.iter().copied().zip(profiles)
-            };
+            let built: Vec<_> = large_chunks(wave).map(|records| self.build_profiles(records)).collect();
             let digests = wave.iter().zip(built.iter().flat_map(|built| &built.digests));
             digests.for_each(|(&record, &digest)| self.records.set_digest(record, digest));
             if self.index.is_built() {
-                let moves =
-                    fresh().map(|(record, to)| Move { record, from: self.profiles.get(record.0), to });
+                let moves = built.iter().flat_map(|Built { records, profiles, .. }| {
+                    let from = |record: RecordId| self.profiles.get(record.0);
+                    (0..).zip(*records).map(move |(at, &record)| Move {
+                        record,
+                        from: from(record),
+                        to: profiles.get(at),
+                    })
+                });
                 let moves: Vec<Move> = moves.filter(|change| change.from != change.to).collect();
                 let Upheaval { stirred, capped } = self.index.update(&self.schema, &self.records, &moves);
                 upheaval.stirred.extend(stirred);
                 upheaval.capped += capped;
             }
-            fresh().for_each(|(record, profile)| self.profiles.set(record.0, &[profile]));
+            for Built { records, profiles, .. } in built {
+                self.profiles.take_over(records.iter().map(|record| record.0), profiles);
+            }
         }
         upheaval
     }
 
-    fn build_profiles(&self, records: &[RecordId]) -> Built {
-        let (mut bytes, mut bounds, mut digests) = (Vec::new(), vec![0], Vec::with_capacity(records.len()));
-        let mut build = |&record: &RecordId| {
+    fn build_profiles<'a>(&self, records: &'a [RecordId]) -> Built<'a> {
+        let (mut profiles, mut digests) = (Slab::default(), Vec::with_capacity(records.len()));
+        let mut bytes = Vec::new();
+        for (&record, at) in warming(records, |few| self.records.warm(few)).zip(0..) {
+            bytes.clear();
             digests.push(match self.records.is_live(record) {
-                true => self.build_profile(record, self.records.source(record), &mut bytes),
+                true => self.build_unstamped(record, self.records.source(record), &mut bytes),
                 false => 0,
             });
-            bounds.push(bytes.len());
-        };
-        for few in records.chunks(FEW) {
-            self.records.warm(few);
-            few.iter().for_each(&mut build);
+            profiles.set(at, &[&bytes]);
         }
-        Built { bytes, bounds, digests }
+        // In a pass of its own, so that the model's lists stay in the cache.
+        profiles.rewrite(|profile| self.stamp(profile));
+        Built { records, profiles, digests }
     }
 
     /// Appends the stamped profile of a record whose values are cleaned, and gives its digest.
     pub fn build_profile(&self, record: RecordId, source: usize, out: &mut Vec<u8>) -> u64 {
         let start = out.len();
-        profile::build(
-            &self.schema,
-            self.records.cleaners.of(source),
-            |field| self.records.cleaned(record, field),
-            out,
-        );
-        if self.model.trained_on > 0 {
-            self.scorer.stamp(&self.schema, &mut out[start..]);
-        }
+        let digest = self.build_unstamped(record, source, out);
+        self.stamp(&mut out[start..]);
+        digest
+    }
+
+    fn build_unstamped(&self, record: RecordId, source: usize, out: &mut Vec<u8>) -> u64 {
+        let (start, cleaner) = (out.len(), self.records.cleaners.of(source));
+        profile::build(&self.schema, cleaner, |field| self.records.cleaned(record, field), out);
         Profile(&out[start..]).digest(&self.schema).unwrap_or_default()
+    }
+
+    fn stamp(&self, profile: &mut [u8]) {
+        if self.model.trained_on > 0 {
+            self.scorer.stamp(&self.schema, profile);
+        }
     }
 }

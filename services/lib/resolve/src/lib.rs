@@ -37,7 +37,7 @@ pub use erase::{Mark, Party};
 pub use explain::{Evidence, ExplainedLink, ExplainedValue, Explanation, FieldEvidence, RecordName};
 pub use identity::{Ghost, Link, Retired};
 pub use model::Model;
-pub use parallel::FEW;
+pub use parallel::warming;
 pub use resolver::{Outcome, RecordView, Resolver, Source};
 pub use review::Doubt;
 pub use rulings::{Anchor, Ruling, RulingChanges, Verdict};

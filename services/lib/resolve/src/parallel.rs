@@ -9,7 +9,7 @@ pub(crate) const WAVE: usize = 1 << 16;
 pub(crate) const AHEAD: usize = 32;
 
 /// Records or parties whose values fit in the cache together.
-pub const FEW: usize = 16;
+pub(crate) const FEW: usize = 16;
 
 const CHUNK: usize = 128;
 
@@ -20,6 +20,11 @@ pub(crate) fn grain(cost: usize) -> usize {
 
 pub(crate) fn chunks<T: Sync>(items: &[T]) -> impl IndexedParallelIterator<Item = &[T]> {
     items.par_chunks((items.len() / 256).max(CHUNK))
+}
+
+/// For results that are kept as each chunk made them.
+pub(crate) fn large_chunks<T: Sync>(items: &[T]) -> impl IndexedParallelIterator<Item = &[T]> {
+    items.par_chunks((items.len() / (4 * rayon::current_num_threads())).max(CHUNK))
 }
 
 /// Gathers what `each` pushes for every item, in the items' order.
@@ -40,6 +45,11 @@ pub(crate) fn warm<T>(value: Option<&T>) {
     if let Some(value) = value {
         prefetch_index::prefetch_index(std::slice::from_ref(value), 0);
     }
+}
+
+/// The items, a few of which at a time are first given to `warm`.
+pub fn warming<T>(items: &[T], warm: impl Fn(&[T])) -> impl Iterator<Item = &T> {
+    items.chunks(FEW).inspect(move |few| warm(few)).flatten()
 }
 
 /// Calls `each` on every item, and `prepare` on it a few items earlier.

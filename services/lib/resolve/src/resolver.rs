@@ -317,9 +317,14 @@ impl Resolver {
         })
     }
 
-    /// Starts to fetch the values of a `FEW` records, which are then read sooner than one by one.
+    /// Starts to fetch the values of a few records, which are then read sooner than one by one.
     pub fn warm(&self, records: impl IntoIterator<Item = RecordId>) {
         self.corpus.records.warm(&records.into_iter().collect::<SmallVec<[_; FEW]>>());
+    }
+
+    /// The same, for the keys of rows that are about to be put or found.
+    pub fn warm_keys<'a>(&self, keys: impl Iterator<Item = (usize, &'a str)>) {
+        keys.for_each(|(source, key)| self.corpus.records.warm_key(source, key));
     }
 
     /// The same, for golden records.

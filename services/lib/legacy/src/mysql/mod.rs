@@ -20,12 +20,15 @@ use onefold_model::{Fault, FaultKind, Grid, Result, SecretUrl};
 use onefold_runtime::unless_silent;
 
 use crate::plan::Plan;
-use crate::predicate::{self, ROWS_PER_CASE};
+use crate::predicate::{self, ROWS_PER_CASE, Run};
 use crate::server::{Access, Activity, Assignment, Dialect, Server};
 use crate::shape::{self, Column, Shape};
 
 const SESSION: &str = "SET NAMES utf8mb4; SET autocommit = 1, sql_select_limit = 18446744073709551615, \
     sql_safe_updates = 0, sql_big_selects = 1; SELECT VERSION(), @@binlog_format";
+
+/// MariaDB turns a list of a thousand keys into a subquery.
+const ROWS_PER_RUN: usize = 500;
 
 pub struct Mysql {
     connection: Conn,
@@ -178,11 +181,24 @@ impl Server for Mysql {
             // MySQL's shortest timeout is a second.
             sql += &format!("SELECT count(*) FROM {table} WHERE {} FOR UPDATE NOWAIT;", among(rows));
         }
-        for rows in rows.chunks(ROWS_PER_CASE) {
-            let (id, among) = (predicate::case(&key, rows), among(rows));
+        // The keys are always listed, since a range would lock other rows too.
+        let mut update = |rows: &[Assignment], id: String| {
+            let is_wrong = format!("({backref} IS NULL OR {backref} <> {id})");
             sql += &format!(
-                "UPDATE {table} SET {backref} = {id}{unstamped} WHERE {among} AND ({backref} IS NULL OR {backref} <> {id});"
+                "UPDATE {table} SET {backref} = {id}{unstamped} WHERE {} AND {is_wrong};",
+                among(rows)
             );
+        };
+        for rows in rows.chunks(ROWS_PER_RUN) {
+            match Run::of(plan, rows) {
+                Some(run) => {
+                    update(
+                        rows,
+                        format!("CAST(ELT({}, {}) AS SIGNED)", run.position(&key[0]), run.ids.join(",")),
+                    );
+                }
+                None => rows.chunks(ROWS_PER_CASE).for_each(|rows| update(rows, predicate::case(&key, rows))),
+            }
         }
         let outcome = self.run(&(sql + "COMMIT")).await;
         if outcome.as_ref().is_err_and(|fault| fault.kind != FaultKind::Outage) {

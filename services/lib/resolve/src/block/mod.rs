@@ -4,6 +4,8 @@
 pub(crate) mod keys;
 pub(crate) mod table;
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
@@ -14,13 +16,19 @@ use crate::profile::Profile;
 use crate::schema::Schema;
 use crate::storage::{RecordId, Records, Slab};
 
-/// Two records, the lower first, in one sortable number.
+/// Records whose profiles fit in the cache together.
+const TILE: u64 = 4_096;
+
+/// Two records in one sortable number. In that order, the lower records stay within a tile, while the higher ones
+/// pass through memory in one direction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pair(u64);
 
 impl Pair {
+    /// The lower record's tile, the higher record, and the lower one's place in its tile.
     pub fn new(a: RecordId, b: RecordId) -> Self {
-        Self(u64::from(a.min(b).0) << 32 | u64::from(a.max(b).0))
+        let (low, high) = (u64::from(a.min(b).0), u64::from(a.max(b).0));
+        Self(((low / TILE) << 32 | high) * TILE + low % TILE)
     }
 
     pub fn warm(self, profiles: &Slab) {
@@ -29,7 +37,8 @@ impl Pair {
     }
 
     pub fn records(self) -> (RecordId, RecordId) {
-        (RecordId((self.0 >> 32) as u32), RecordId(self.0 as u32))
+        let (head, place) = (self.0 / TILE, self.0 % TILE);
+        (RecordId(((head >> 32) * TILE + place) as u32), RecordId(head as u32))
     }
 }
 
@@ -65,20 +74,20 @@ impl Index {
             return 0;
         }
         let members = members();
-        let build = |rule: &Rule| {
-            let mut entries = Vec::with_capacity(2 * members.len());
+        let build = |entries: &mut Vec<u64>, (at, rule): (usize, &Rule)| {
+            entries.clear();
             for &record in &members {
                 rule.each_key(schema, Profile(profiles.get(record.0)), |key| {
                     entries.push(entry(key, record))
                 });
             }
-            entries.sort_unstable();
-            Table::new(&entries, rule.cap(), records)
+            (at, Table::new(entries, rule.cap(), records))
         };
-        let built: Vec<Table> =
-            missing.par_iter().with_min_len(grain(members.len())).with_max_len(1).map(build).collect();
-        let capped = built.iter().map(Table::capped).sum();
-        self.tables.extend(built);
+        // A bridge keeps one buffer for each thread, whose memory is then faulted in only once.
+        let buffer = || Vec::with_capacity(2 * members.len());
+        let built: BTreeMap<_, _> = missing.iter().enumerate().par_bridge().map_init(buffer, build).collect();
+        let capped = built.values().map(Table::capped).sum();
+        self.tables.extend(built.into_values());
         capped
     }
 

@@ -73,11 +73,13 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// `entries` are sorted.
     pub fn new(entries: &[u64], cap: usize, records: &Records) -> Self {
-        let mut shards = vec![Vec::new(); 1 << SHARD_BITS];
-        by_shard(entries).for_each(|run| shards[shard_of(run[0])] = run.to_vec());
-        let crowded = blocks(entries).filter(|block| block.len() > cap);
+        let mut sizes = vec![0; 1 << SHARD_BITS];
+        entries.iter().for_each(|&entry| sizes[shard_of(entry)] += 1);
+        let mut shards: Vec<Vec<u64>> = sizes.into_iter().map(Vec::with_capacity).collect();
+        entries.iter().for_each(|&entry| shards[shard_of(entry)].push(entry));
+        shards.iter_mut().for_each(|shard| shard.sort_unstable());
+        let crowded = shards.iter().flat_map(|shard| blocks(shard)).filter(|block| block.len() > cap);
         let hubs = crowded.filter_map(|block| Some((key_of(block[0]), lowest(block, records)?))).collect();
         Self { shards, cap, hubs }
     }

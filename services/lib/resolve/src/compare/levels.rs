@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Level;
-use super::text::{common_prefix, edits, is_prefix, same_but_for_spaces, share_a_word, sound};
+use super::text::{common_prefix, edits, is_prefix, same_but_for_spaces, share_a_word, sound, within};
 use crate::profile::{Profile, Term, UNLISTED, name_code, words};
 use crate::schema::Kind;
 
@@ -58,15 +58,24 @@ fn is_initial(name: &[u8]) -> bool {
     name.len() == 1 || name.len() == 2 && !name[0].is_ascii()
 }
 
-/// Longer texts may hold more slips.
+/// The most edits in a typo, in a similar spelling and in a loose one. Longer texts may hold more slips.
+fn allowances(a: &[u8], b: &[u8]) -> [usize; 3] {
+    match a.len().max(b.len()) {
+        0..=3 => [1, 1, 1],
+        4 => [1, 1, 2],
+        5..=6 => [1, 2, 2],
+        7..=10 => [1, 2, 3],
+        _ => [2, 3, 3],
+    }
+}
+
+/// Holds for all names that are at `Level::Typo` or closer.
+pub(super) fn is_slip(a: &[u8], b: &[u8]) -> bool {
+    within(a, b, allowances(a, b)[0]) || same_but_for_spaces(a, b)
+}
+
 fn spelling(a: &[u8], b: &[u8]) -> Level {
-    let (typo, similar, loose) = match a.len().max(b.len()) {
-        0..=3 => (1, 1, 1),
-        4 => (1, 1, 2),
-        5..=6 => (1, 2, 2),
-        7..=10 => (1, 2, 3),
-        _ => (2, 3, 3),
-    };
+    let [typo, similar, loose] = allowances(a, b);
     match edits(a, b, loose) {
         found if found <= typo => Level::Typo,
         _ if same_but_for_spaces(a, b) => Level::Typo,
@@ -152,6 +161,9 @@ fn phrase(left: &Side, right: &Side) -> Level {
     }
     if is_acronym(a, b) || is_acronym(b, a) {
         return Level::Variant;
+    }
+    if !words(a).any(|word| words(b).any(|other| same_word(word, other))) {
+        return spelling;
     }
     let (in_b, in_a) = (share_found(left, b), share_found(right, a));
     let by_words = match (in_a.max(in_b), in_a.min(in_b)) {

@@ -201,6 +201,13 @@ impl Pair<'_> {
             return false;
         }
         let (givens, families) = (self.schema.slots_of(Some(given)), self.schema.slots_of(Some(family)));
+        // This rules out most strangers, for a fraction of what their levels cost.
+        let any_slip = |of_a: &[usize], of_b: &[usize]| {
+            of_a.iter().any(|&a| of_b.iter().any(|&b| levels::is_slip(self.a.text(a), self.b.text(b))))
+        };
+        if !any_slip(givens, families) && !any_slip(families, givens) {
+            return false;
+        }
         let (one, other) =
             (self.best(Kind::Given, givens, families), self.best(Kind::Given, families, givens));
         let (better, worse) = (one.min(other), one.max(other));

@@ -17,7 +17,7 @@ fn byte_set(text: &[u8]) -> u64 {
     text.iter().fold(0, |set, &byte| set | 1 << ((byte ^ (byte >> 1 & 32)) & 63))
 }
 
-fn within(a: &[u8], b: &[u8], allowed: usize) -> bool {
+pub(crate) fn within(a: &[u8], b: &[u8], allowed: usize) -> bool {
     if a.len().abs_diff(b.len()) > allowed {
         return false;
     }

@@ -161,6 +161,7 @@ impl Column {
                     self.uncleaned.push(found);
                     self.holders.resize(self.holders.len().max(found as usize + 1), 0);
                 }
+                warm(self.holders.get(found as usize));
                 *id = ValueId(found);
             }
         }

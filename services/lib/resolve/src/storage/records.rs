@@ -106,6 +106,10 @@ impl Records {
             .filter(|&record| self.is_live(record))
     }
 
+    pub fn warm_key(&self, source: usize, key: &str) {
+        self.keys.query(source as u16, key);
+    }
+
     /// The row for this key. A new one is `State::Free` and all null.
     pub fn row(&mut self, source: usize, key: &str) -> RecordId {
         let record = RecordId(self.keys.intern(self.keys.query(source as u16, key)).0);

@@ -117,6 +117,25 @@ pub(super) fn ascii(number: u8) -> &'static str {
 }
 
 impl Slab {
+    /// Sets each id to the other's entry at its position. The pages that it has filled are kept as they are.
+    pub fn take_over(&mut self, ids: impl Iterator<Item = u32> + Clone, mut other: Self) {
+        let filled = if other.long.is_empty() { other.pages.len().saturating_sub(1) } else { 0 };
+        // A clearing may renumber the pages, so it comes first.
+        ids.clone().for_each(|id| self.clear(id));
+        let first = self.pages.len();
+        self.pages.extend(other.pages[..filled].iter_mut().map(std::mem::take));
+        for ((id, &span), at) in ids.zip(&other.spans).zip(0..).filter(|entry| *entry.0.1 != Span::default())
+        {
+            if span.page() < filled {
+                let range = span.range(at, &other.long);
+                self.live += range.len();
+                *self.span_mut(id) = Span::new(first + span.page(), range.start, range.len());
+            } else {
+                self.set(id, &[other.get(at)]);
+            }
+        }
+    }
+
     /// Changes every entry in place.
     pub fn rewrite(&mut self, change: impl Fn(&mut [u8]) + Sync) {
         let order = self.by_position();
@@ -163,15 +182,20 @@ impl<P: Page> Pages<P> {
         self.clear(id);
         let len: usize = pieces.iter().map(|&piece| piece.as_ref().len()).sum();
         if len > 0 {
-            if self.spans.len() <= id as usize {
-                self.spans.resize(id as usize + 1, Span::default());
-            }
-            self.spans[id as usize] = self.append(len, pieces);
+            *self.span_mut(id) = self.append(len, pieces);
             self.live += len;
             if len >= LONG {
                 self.long.insert(id, len);
             }
         }
+    }
+
+    #[inline]
+    fn span_mut(&mut self, id: u32) -> &mut Span {
+        if self.spans.len() <= id as usize {
+            self.spans.resize(id as usize + 1, Span::default());
+        }
+        &mut self.spans[id as usize]
     }
 
     #[inline]
@@ -239,5 +263,20 @@ mod tests {
         slab.rewrite(|bytes| bytes.fill(7));
         assert!((0..50).all(|id| slab.get(id) == vec![7; entry(id, 19).len()]));
         assert!(slab.pages.concat().len() < 50 * PAGE);
+    }
+
+    #[test]
+    fn entries_that_are_taken_over_replace_those_of_their_ids() {
+        let entry = |id: u32, round: u32| vec![(id + round) as u8; (id + round) as usize % 7 * 100];
+        let mut slab = Slab::default();
+        for (round, count) in [(0, 3_000), (1, 10), (2, 2_000), (3, 3_000)] {
+            let (ids, mut other) = ((0..count).rev().map(|id| 2 * id), Slab::default());
+            ids.clone().zip(0..).for_each(|(id, at)| other.set(at, &[&entry(id, round)]));
+            slab.take_over(ids.clone(), other);
+            assert!(
+                ids.into_iter().all(|id| slab.get(id) == entry(id, round) && slab.get(id + 1).is_empty())
+            );
+            assert_eq!(slab.live, (0..6_000).map(|id| slab.get(id).len()).sum::<usize>());
+        }
     }
 }

@@ -54,6 +54,7 @@ CREATE TABLE onefold_feed (
     changes  TEXT NOT NULL,
     PRIMARY KEY (entity, position)
 );
+ALTER TABLE onefold_feed ALTER changes SET STORAGE EXTERNAL;
 
 -- The command line's calls to a transformer, which it cannot reach over an in-process bus.
 CREATE TABLE onefold_calls (

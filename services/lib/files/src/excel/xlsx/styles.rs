@@ -32,7 +32,10 @@ impl Styles {
                 ("numFmts", "numFmt") => {
                     custom.insert(id()?, by_code(&attribute(tag, "formatCode")?.unwrap_or_default()));
                 }
-                ("cellXfs", "xf") => shown.push(custom.get(&id()?).copied().unwrap_or(built_in(id()?))),
+                ("cellXfs", "xf") => {
+                    let id = id()?;
+                    shown.push(custom.get(&id).copied().unwrap_or(built_in(id)));
+                }
                 _ => {}
             }
             Ok(())
