@@ -4,8 +4,6 @@
 pub(crate) mod keys;
 pub(crate) mod table;
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
@@ -74,20 +72,19 @@ impl Index {
             return 0;
         }
         let members = members();
-        let build = |entries: &mut Vec<u64>, (at, rule): (usize, &Rule)| {
-            entries.clear();
+        let build = |rule: &Rule| {
+            let mut entries = Vec::with_capacity(2 * members.len());
             for &record in &members {
                 rule.each_key(schema, Profile(profiles.get(record.0)), |key| {
                     entries.push(entry(key, record))
                 });
             }
-            (at, Table::new(entries, rule.cap(), records))
+            Table::new(&entries, rule.cap(), records)
         };
-        // A bridge keeps one buffer for each thread, whose memory is then faulted in only once.
-        let buffer = || Vec::with_capacity(2 * members.len());
-        let built: BTreeMap<_, _> = missing.iter().enumerate().par_bridge().map_init(buffer, build).collect();
-        let capped = built.values().map(Table::capped).sum();
-        self.tables.extend(built.into_values());
+        let built: Vec<Table> =
+            missing.par_iter().with_min_len(grain(members.len())).with_max_len(1).map(build).collect();
+        let capped = built.iter().map(Table::capped).sum();
+        self.tables.extend(built);
         capped
     }
 

@@ -138,9 +138,8 @@ impl Table {
         }
         for run in by_shard(added) {
             let shard = &mut self.shards[shard_of(run[0])];
-            if shard.capacity() < shard.len() + run.len() {
-                shard.reserve_exact(run.len() + shard.len() / 16);
-            }
+            // An insert moves the entries anyway, so room to spare would only take memory.
+            shard.reserve_exact(run.len());
             if run.len() > FEW {
                 shard.extend_from_slice(run);
                 shard.sort();

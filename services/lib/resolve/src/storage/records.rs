@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use onefold_model::{Field, Micros};
+use onefold_model::{Field, Micros, limits};
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
@@ -37,6 +37,7 @@ pub(crate) enum State {
 /// Stands in for the source in a ghost's key.
 const GHOST_TAG: u16 = LAST_TAG;
 const UNKNOWN_TIME: Micros = Micros::MIN;
+const _: () = assert!(limits::FIELDS <= 256, "a byte must be able to choose among a record's times");
 
 /// Some rows' values, looked up together. They last until the next resolve.
 pub struct Interned {
@@ -58,7 +59,7 @@ pub(crate) struct Records {
     keys: Interner,
     states: Vec<State>,
     cells: Vec<ValueId>,
-    /// Nothing, one time for all fields, or a time for each.
+    /// Nothing, one time for all fields, or the distinct times and then a byte for each field to say which is its own.
     times: Slab,
     /// Of each record's profile.
     digests: Vec<u64>,
@@ -239,8 +240,10 @@ impl Records {
     }
 
     pub fn changed_at(&self, record: RecordId, field: usize) -> Option<Micros> {
-        let (times, _) = self.times.get(record.0).as_chunks();
-        let time = Micros::from_le_bytes(*times.get(field).or(times.first())?);
+        let packed = self.times.get(record.0);
+        let is_shared = packed.len() <= size_of::<Micros>();
+        let choice = if is_shared { 0 } else { packed[packed.len() - self.columns.len() + field] };
+        let time = Micros::from_le_bytes(*packed.as_chunks().0.get(usize::from(choice))?);
         (time != UNKNOWN_TIME).then_some(time)
     }
 
@@ -266,13 +269,17 @@ impl Records {
 
     /// `times` has one entry for each field, or one for all.
     pub fn set_times(&mut self, record: RecordId, times: &[Option<Micros>]) {
-        let kept = match times {
-            [first, rest @ ..] if rest.iter().all(|time| time == first) => &times[..first.iter().len()],
-            _ => times,
-        };
-        let bytes: SmallVec<[[u8; 8]; 16]> =
-            kept.iter().map(|time| time.unwrap_or(UNKNOWN_TIME).to_le_bytes()).collect();
-        self.times.set(record.0, &[bytes.as_flattened()]);
+        let (mut distinct, mut choices) = (SmallVec::<[[u8; 8]; 16]>::new(), SmallVec::<[u8; 16]>::new());
+        for time in times.iter().map(|time| time.unwrap_or(UNKNOWN_TIME).to_le_bytes()) {
+            let known = distinct.iter().position(|&known| known == time);
+            choices.push(known.unwrap_or(distinct.len()) as u8);
+            distinct.extend(known.is_none().then_some(time));
+        }
+        match distinct[..] {
+            [only] if only == UNKNOWN_TIME.to_le_bytes() => self.times.clear(record.0),
+            [only] => self.times.set(record.0, &[&only]),
+            _ => self.times.set(record.0, &[distinct.as_flattened(), &choices]),
+        }
     }
 
     pub fn clean(&mut self) {

@@ -218,7 +218,7 @@ impl<P: Page> Pages<P> {
         }
         self.live -= len;
         self.dead += len;
-        if self.dead > self.live / 4 + self.spans.len() + 4096 {
+        if self.dead > self.live / 10 + self.spans.len() + 4096 {
             self.compact();
         }
     }
