@@ -108,6 +108,7 @@ def run(run: Run) -> None:
         legacy_writes(loop, are_even=True)
         legacy_writes(loop, are_even=False)
         bare_rate = edits(loop)
+        figure("The transformer's peak memory in them", transformer.megabytes(), "MB", 600)
         restart(loop, transformer)
         api.run(loop.product, run.people, splink.result(run.people).one_record_ms if run.with_peers else None)
         figure("`verify`, which finds no difference", timed(lambda: loop.product.command("verify")), "s")
