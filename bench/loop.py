@@ -187,7 +187,7 @@ def least_for_edits(loop: Loop, bare_rate: float) -> None:
     count, golden = loop.people.rows // 4, "onefold_client_golden"
     loop.store.run(f"CREATE TABLE history (LIKE {golden}, PRIMARY KEY (id, version))")
     statements = (
-        f"UPDATE onefold_client_records SET hash = ~hash WHERE key::bigint <= {count};"
+        f"UPDATE onefold_client_records SET hash = ~hash WHERE source = 'bank' AND key::bigint <= {count};"
         f"INSERT INTO history SELECT * FROM {golden} WHERE id <= {count};"
         f"UPDATE {golden} SET version = version + 1 WHERE id <= {count}"
     )
