@@ -46,7 +46,9 @@ pub(super) fn level(kind: Kind, left: &Side, right: &Side) -> Level {
         Kind::Email => email(a, b),
         Kind::Postcode => postcode(a, b),
         Kind::HouseNumber => house_number(a, b),
-        Kind::Category if a.len() > 4 && a[0].is_ascii_alphabetic() && edits(a, b, 1) == 1 => Level::Typo,
+        Kind::Category if a.len().max(b.len()) > 4 && can_be_misspelt(a, b) && edits(a, b, 1) == 1 => {
+            Level::Typo
+        }
         Kind::Category | Kind::Suffix | Kind::Sex | Kind::Unit | Kind::Country | Kind::ExactKey => {
             Level::Different
         }
@@ -198,9 +200,14 @@ fn share_found(side: &Side, other: &[u8]) -> u32 {
     100 * found / total
 }
 
+/// Two numbers or short codes that nearly agree are just different.
+fn can_be_misspelt(a: &[u8], b: &[u8]) -> bool {
+    a.len().min(b.len()) >= 4 && (a[0].is_ascii_alphabetic() || b[0].is_ascii_alphabetic())
+}
+
 fn same_word(a: &[u8], b: &[u8]) -> bool {
-    let letters = a.first().is_some_and(u8::is_ascii_alphabetic) && a.len().min(b.len()) >= 4;
-    a == b || letters && (a[0] == b[0] || a.last() == b.last()) && (is_prefix(a, b, 4) || edits(a, b, 1) == 1)
+    let is_near = || (a[0] == b[0] || a.last() == b.last()) && (is_prefix(a, b, 4) || edits(a, b, 1) == 1);
+    a == b || can_be_misspelt(a, b) && is_near()
 }
 
 /// Dates are eight digits, year first, unless they could not be read.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_model::GoldenId;
+use onefold_model::{FieldType, GoldenId, Region};
 use rand::prelude::*;
 
-use super::fixture::{Store, locate, misspell, person, values};
+use super::fixture::{Store, entity, locate, misspell, person, values};
 use crate::block::keys::rules;
 use crate::cluster::cluster;
+use crate::compare::compare;
 use crate::search::{Edge, Neighbourhood};
 use crate::{Ghost, Link, Model, Outcome, Retired};
 
@@ -121,6 +122,35 @@ fn all_pairs(store: &Store) -> BTreeSet<BTreeSet<String>> {
         clusters.entry(leader).or_default().insert(store.name(record));
     }
     clusters.into_values().collect()
+}
+
+/// Which of two records comes first depends on when each arrived.
+#[test]
+fn a_pair_compares_the_same_from_either_side() {
+    const WORDS: &str = "orange 0range oranges range ever 4ever anna ana a o lee 15 15a 1511 1971 03 09 ltd \
+        road roads 19710309 19710903 4156001234 6001234 lee@mail.org lee4@mail.org 94107";
+    let (words, mut random): (Vec<_>, _) = (WORDS.split(' ').collect(), StdRng::seed_from_u64(1));
+    let mixed = ["given_name middle_name family_name org_name", "address street house_number postcode"];
+    for types in FieldType::ALL.iter().map(|kind| kind.name()).chain(mixed) {
+        let mut store = Store::new(&entity(Region::Us, types));
+        let mut value = || {
+            let count = random.random_range(1..4);
+            (0..count).map(|_| *words.choose(&mut random).unwrap()).collect::<Vec<_>>().join(" ")
+        };
+        store.stage_all(0, (0..120).map(|_| types.split(' ').map(|_| value()).collect::<Vec<_>>().join("|")));
+        store.train();
+        let corpus = &store.resolver.corpus;
+        let seen = |a, b| {
+            let pattern = compare(&corpus.schema, corpus.profile(a), corpus.profile(b));
+            (pattern.agreements, pattern.swapped, pattern.people, pattern.vetoed)
+        };
+        for a in store.resolver.records() {
+            for b in store.resolver.records().take_while(|&b| b != a) {
+                let text = |record| store.resolver.record(record).value(0);
+                assert_eq!(seen(a, b), seen(b, a), "{types}: {:?} and {:?}", text(a), text(b));
+            }
+        }
+    }
 }
 
 #[test]
