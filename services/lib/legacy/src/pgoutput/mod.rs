@@ -34,7 +34,7 @@ use crate::plan::Plan;
 use crate::server::{self, Server};
 
 /// This also ends the stream when the server shuts down, which would otherwise wait for it.
-const CHECK_EVERY: Duration = Duration::from_secs(2);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// How long to wait for the rest of a transaction, so that its keys go in large batches.
 const REST_FOLLOWS: Duration = Duration::from_millis(20);
