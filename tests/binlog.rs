@@ -1,4 +1,4 @@
-//! `log` capture from MariaDB. Scheduled sweeps are put off, so the agent must notice by itself.
+//! `log` capture from MariaDB, or MySQL in its place. Scheduled sweeps are put off, so the agent must notice by itself.
 
 use std::thread;
 
@@ -38,7 +38,10 @@ fn oversized_and_compressed_events_arrive(mut world: World) {
         world.bank.set(1, "note", &note);
         world.await_golden(olga, "note", &note);
     }
-    world.bank.db.run("SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10");
+    world.bank.db.run(match world.bank.db.is_mariadb() {
+        true => "SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10",
+        false => "SET binlog_transaction_compression = ON",
+    });
 
     let note = "poznámka".repeat(250);
     world.bank.set(1, "note", &note);
@@ -88,9 +91,13 @@ fn a_change_logged_as_a_statement_arrives(mut world: World) {
 
 fn the_last_value_wins_across_gtid_domains_and_a_restart(mut world: World) {
     let [olga, bohumil] = load(&mut world);
-    world.bank.db.run("SET gtid_domain_id = 7");
+    let (other, usual) = match world.bank.db.is_mariadb() {
+        true => ("gtid_domain_id = 7", "gtid_domain_id = 0"),
+        false => ("gtid_next = 'AUTOMATIC:other'", "gtid_next = 'AUTOMATIC'"),
+    };
+    world.bank.db.run(&format!("SET {other}"));
     world.bank.set(2, "phone", &phone(9));
-    world.bank.db.run("SET gtid_domain_id = 0; BEGIN");
+    world.bank.db.run(&format!("SET {usual}; BEGIN"));
     (1..=3).for_each(|n| world.bank.set(1, "phone", &phone(n)));
     world.bank.db.run("COMMIT");
     world.await_golden(olga, "phone", &phone(3));
@@ -192,10 +199,15 @@ fn only_committed_xa_transactions_appear(mut world: World) {
 /// Semi-synchronous replication with no replica holds it there.
 fn logged_but_not_visible(world: &mut World, sql: String, meanwhile: impl FnOnce(&mut World)) {
     let admin = Db::new(&world.bank.db.url);
-    admin.run(
-        "SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_timeout = 600000,
-             GLOBAL rpl_semi_sync_master_enabled = ON",
-    );
+    let setting = if admin.is_mariadb() {
+        "GLOBAL rpl_semi_sync_master"
+    } else {
+        admin.run("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'");
+        "GLOBAL rpl_semi_sync_source"
+    };
+    admin.run(&format!(
+        "SET {setting}_wait_point = AFTER_SYNC, {setting}_timeout = 600000, {setting}_enabled = ON"
+    ));
     let url = admin.url.clone();
     let commit = thread::spawn(move || Db::new(&url).run(&sql));
     world.until("the commit is held", || {
@@ -210,7 +222,7 @@ fn logged_but_not_visible(world: &mut World, sql: String, meanwhile: impl FnOnce
     }
 
     assert!(!commit.is_finished(), "the commit was not held");
-    admin.run("SET GLOBAL rpl_semi_sync_master_enabled = OFF");
+    admin.run(&format!("SET {setting}_enabled = OFF"));
     commit.join().unwrap();
 }
 

@@ -15,7 +15,7 @@ run_on!(every_capture:
     composite_uuid_and_unsigned_keys_name_one_record_each,
 );
 run_on!([mariadb_log, mariadb_trigger, postgres_log, postgres_trigger, sqlserver_log, sqlserver_trigger]: a_late_commit_arrives_after_later_ones);
-run_on!([mariadb_log, mariadb_audit, postgres_audit, sqlserver_audit]: a_scan_that_fails_halfway_retires_nobody);
+run_on!([mariadb_log, mariadb_audit, mariadb_sweep, postgres_audit, postgres_sweep, sqlserver_audit]: a_scan_that_fails_halfway_retires_nobody);
 
 fn a_changed_key_keeps_its_golden_id(mut world: World) {
     world.bank.insert(41, &bohumil());
@@ -52,7 +52,11 @@ fn a_truncate_and_reload_keeps_the_ids_of_those_who_return(mut world: World) {
 fn a_cascaded_delete_retires_the_record(mut world: World) {
     let db = &world.bank.db;
     db.run("CREATE TABLE account (id INTEGER PRIMARY KEY); INSERT INTO account VALUES (1)");
-    db.run("ALTER TABLE client ADD COLUMN account_id INTEGER REFERENCES account (id) ON DELETE CASCADE");
+    // MySQL 8 ignores a reference in a column's definition.
+    let key = if db.dialect == Dialect::MySql { ", ADD FOREIGN KEY (account_id)" } else { "" };
+    db.run(&format!(
+        "ALTER TABLE client ADD COLUMN account_id INTEGER{key} REFERENCES account (id) ON DELETE CASCADE"
+    ));
     world.bank.insert_all(1, &[tereza(), olga()]);
     world.bank.update(1, "account_id = 1");
     world.load();
@@ -180,9 +184,7 @@ fn a_scan_that_fails_halfway_retires_nobody(mut world: World) {
 fn composite_uuid_and_unsigned_keys_name_one_record_each(mut world: World) {
     let db = &world.bank.db;
     let (uuid, serial) = match db.dialect {
-        Dialect::MySql if db.value("SELECT VERSION()").unwrap().contains("MariaDB") => {
-            ("UUID", "BIGINT UNSIGNED")
-        }
+        Dialect::MySql if db.is_mariadb() => ("UUID", "BIGINT UNSIGNED"),
         Dialect::MySql => ("CHAR(36)", "BIGINT UNSIGNED"),
         Dialect::Postgres => ("UUID", "NUMERIC(20)"),
         Dialect::Sqlite => ("TEXT", "TEXT"),

@@ -3,7 +3,13 @@
 use std::fs;
 
 use crate::deliveries::Site;
-use crate::harness::setups::{self, Setup};
+use crate::harness::{Dialect, World};
+
+run_on!([
+    mariadb_log, mariadb_trigger, postgres_log, postgres_trigger, postgres_audit, sqlite_trigger, sqlite_audit,
+    sqlserver_log, sqlserver_trigger, sqlserver_audit
+]: every_key_shapes_the_rows_of_two_entities);
+run_on!([mariadb_log, sqlite_audit]: a_changed_config_is_picked_up_with_ids_kept);
 
 const SHOP: &str = "
     CREATE TABLE party (id INTEGER PRIMARY KEY, kind VARCHAR(1), gone INTEGER, code VARCHAR(9), given VARCHAR(20),
@@ -56,21 +62,24 @@ const CONFIG: &str = r#"
     fields = { code = 'code', name = ['given', 'family'] }
 "#;
 
-fn shop(setup: Setup) -> Site {
-    let mut site = Site::new(setup, "");
-    let bank = &site.world.bank;
-    bank.db.run(SHOP);
-    let audit = if bank.capture == "audit" { "audit_column = 'updated_at'" } else { "" };
+fn shop(world: World) -> Site {
+    let bank = &world.bank;
+    bank.db.run(&match bank.db.dialect {
+        Dialect::SqlServer => {
+            SHOP.replace("TIMESTAMP NULL", "DATETIME2").replace("VARCHAR", "NVARCHAR").replace(", '", ", N'")
+        }
+        _ => SHOP.into(),
+    });
+    let keys = bank.capture_keys();
     let database = format!(
-        "url = '{}'\ntable = 'party'\nkey = 'id'\ncapture = '{}'\n{audit}\nbackref = 'golden_id'\nnulls = ['NULL', '-']",
+        "url = '{}'\ntable = 'party'\nkey = 'id'\ncapture = '{}'\n{keys}backref = 'golden_id'\nnulls = ['NULL', '-']",
         bank.url, bank.capture
     );
-    site.config = CONFIG.replace("DATABASE", &database);
-    site
+    Site { world, config: CONFIG.replace("DATABASE", &database) }
 }
 
-fn every_key_shapes_the_rows_of_two_entities(setup: Setup) {
-    let mut site = shop(setup);
+fn every_key_shapes_the_rows_of_two_entities(world: World) {
+    let mut site = shop(world);
     site.start();
     site.wait();
     let people = || site.select("SELECT code, name, cats, tier, segment, town FROM ENTITY ORDER BY code");
@@ -100,23 +109,8 @@ fn every_key_shapes_the_rows_of_two_entities(setup: Setup) {
     assert_eq!(held, site.select("SELECT id FROM firm ORDER BY code"));
 }
 
-#[test]
-fn every_key_on_sqlite() {
-    every_key_shapes_the_rows_of_two_entities(setups::embedded());
-}
-
-#[test]
-fn every_key_on_mariadb() {
-    every_key_shapes_the_rows_of_two_entities(setups::mariadb_log());
-}
-
-#[test]
-fn every_key_on_postgres() {
-    every_key_shapes_the_rows_of_two_entities(setups::postgres_audit());
-}
-
-fn a_changed_config_is_picked_up_with_ids_kept(setup: Setup) {
-    let mut site = shop(setup);
+fn a_changed_config_is_picked_up_with_ids_kept(world: World) {
+    let mut site = shop(world);
     site.run_once();
     let ids = site.select("SELECT id FROM ENTITY ORDER BY code");
     let mut restart = |from: &str, to: &str, columns: &str| {
@@ -134,14 +128,4 @@ fn a_changed_config_is_picked_up_with_ids_kept(setup: Setup) {
                 fields = { code = 'code', town = 'hobby' }\n[sources.firms]";
     assert_eq!(restart("[sources.firms]", club, "code, town"), ["C1|", "C2|chess", "C9|golf"]);
     assert_eq!(restart("town = 'hobby'", "town = 'code'", "town"), ["", "C2", "C9"]);
-}
-
-#[test]
-fn a_changed_config_on_a_sqlite_store() {
-    a_changed_config_is_picked_up_with_ids_kept(setups::mariadb_log());
-}
-
-#[test]
-fn a_changed_config_on_a_postgres_store() {
-    a_changed_config_is_picked_up_with_ids_kept(setups::sqlite_audit());
 }

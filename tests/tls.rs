@@ -6,15 +6,15 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Db, Process};
+use crate::harness::{Db, Process, shared_version};
 
 /// Servers of this test's own, which hold a certificate for 127.0.0.1.
 struct Servers(TempDir);
 
 impl Servers {
-    fn script(&self, action: &str) -> std::process::Output {
+    fn script(&self, args: &[&str]) -> std::process::Output {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/servers"));
-        command.arg(action).env("ONEFOLD_TEST_SERVERS", self.0.path()).env("ONEFOLD_TEST_TLS", "1");
+        command.args(args).env("ONEFOLD_TEST_SERVERS", self.0.path()).env("ONEFOLD_TEST_TLS", "1");
         command.output().unwrap()
     }
 
@@ -25,7 +25,7 @@ impl Servers {
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        self.script("remove");
+        self.script(&["remove"]);
     }
 }
 
@@ -45,10 +45,10 @@ fn config(dir: &Path, [mariadb, postgres, rabbitmq]: [String; 3]) {
 #[test]
 fn every_server_is_verified_against_a_private_authority() {
     let (servers, dir) = (Servers(TempDir::new().unwrap()), TempDir::new().unwrap());
-    let started = servers.script("start");
+    let names @ [bank, lender, broker] = ["mariadb", "postgres", "rabbitmq"].map(shared_version);
+    let started = servers.script(&["start", bank, lender, broker]);
     assert!(started.status.success(), "{}", String::from_utf8_lossy(&started.stderr));
-    let names = ["mariadb", "postgres", "rabbitmq"];
-    let sources = ["mariadb", "postgres"].map(|name| Db::new(&servers.url(name)));
+    let sources = [bank, lender].map(|name| Db::new(&servers.url(name)));
     for source in &sources {
         source.run("CREATE TABLE client (id INT PRIMARY KEY, name TEXT, golden_id BIGINT)");
         source.run("INSERT INTO client VALUES (1, 'Orla Vintner', NULL)");
@@ -60,7 +60,7 @@ fn every_server_is_verified_against_a_private_authority() {
     let url = |name: &str, authority: &str| format!("{}?sslrootcert={authority}.pem", servers.url(name));
     let onefold = |args: &[&str]| Process::spawn(dir.path(), args);
 
-    let strangers = names.map(|name| url(name, if name == "mariadb" { "postgres" } else { "mariadb" }));
+    let strangers = names.map(|name| url(name, if name == bank { lender } else { bank }));
     let misnamed = names.map(|name| url(name, name).replace("127.0.0.1", "localhost"));
     let missing = names.map(|name| url(name, "absent"));
     for (urls, cause) in
@@ -73,11 +73,16 @@ fn every_server_is_verified_against_a_private_authority() {
         assert!(onefold(&["run", "--once"]).fails().contains(cause));
     }
 
-    // The server insists on TLS, and this user on MariaDB's own way to sign in.
-    sources[0].run("INSTALL SONAME 'auth_ed25519'");
-    sources[0].run("GRANT ALL ON *.* TO curve IDENTIFIED VIA ed25519 USING PASSWORD('secret')");
-    let preferred = servers.url("mariadb").replace("root@", "curve:secret@") + "?sslmode=prefer";
-    config(dir.path(), [preferred, url("postgres", "postgres"), url("rabbitmq", "rabbitmq")]);
+    // The server insists on TLS, and this user on the server's own way to sign in.
+    sources[0].run(match sources[0].is_mariadb() {
+        true => {
+            "INSTALL SONAME 'auth_ed25519'; CREATE USER curve IDENTIFIED VIA ed25519 USING PASSWORD('secret')"
+        }
+        false => "CREATE USER curve IDENTIFIED WITH caching_sha2_password BY 'secret'",
+    });
+    sources[0].run("GRANT ALL ON *.* TO curve");
+    let preferred = servers.url(bank).replace("root@", "curve:secret@") + "?sslmode=prefer";
+    config(dir.path(), [preferred, url(lender, lender), url(broker, broker)]);
     onefold(&["doctor"]).succeeds();
 
     config(dir.path(), names.map(|name| url(name, name)));

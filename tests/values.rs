@@ -64,6 +64,13 @@ fn zero_dates_are_neither_invented_nor_evidence(mut world: World) {
     }
     assert_golden(&world, ids, &[("birth_date", None)]);
 
+    world.bank.insert(3, &bohumil());
+    world.bank.update(3, "birth_date = '0000-00-00', birth_number = NULL");
+    world.wait();
+    let explained = world.onefold(&["explain", &world.entity, &ids[1].to_string(), "--json"]).succeeds();
+    let evidence = explained.parse::<serde_json::Value>().unwrap()["links"][0].to_string();
+    assert!(evidence.contains(r#"birth_date","level":"missing""#), "{evidence}");
+
     world.bank.update(1, &format!("birth_date = '1974-00-00', phone = '{}'", phone(2)));
     world.await_golden(ids[0], "phone", &phone(2));
     assert_eq!(world.golden(ids[0], "birth_date"), None, "a year alone is no date");

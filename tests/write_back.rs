@@ -6,7 +6,8 @@ use crate::harness::{Db, Dialect, World};
 
 run_on!([
     servers, embedded, mariadb_audit, postgres_audit, postgres_log, mariadb_trigger, postgres_trigger, sqlite_trigger,
-    mariadb_sweep, sqlserver_log, sqlserver_trigger, sqlserver_rowversion, sqlserver_audit
+    mariadb_sweep, postgres_sweep, sqlite_sweep, sqlserver_log, sqlserver_trigger, sqlserver_rowversion, sqlserver_audit,
+    sqlserver_sweep
 ]:
     a_wiped_or_wrong_id_is_repaired,
     a_copied_id_is_no_evidence_and_is_replaced,
@@ -19,6 +20,7 @@ run_on!([embedded, mariadb_audit, postgres_audit, sqlserver_audit]: write_back_d
 run_on!([mariadb_log, mariadb_audit]: a_stamp_that_moves_on_update_is_left_alone);
 run_on!([mariadb_sweep, postgres_sweep, sqlite_sweep, sqlserver_sweep]: thousands_of_rows_with_a_long_key_are_written_back);
 run_on!([mariadb_sweep, postgres_sweep]: each_of_many_neighbouring_rows_gets_its_own_id);
+run_on!([mariadb_sweep]: neighbouring_unsigned_keys_get_their_ids);
 run_on!([mariadb_log, postgres_log, sqlite_trigger, sqlserver_trigger]: an_insert_that_lists_no_columns_still_works);
 
 /// More values than SQL Server takes parameters.
@@ -40,13 +42,22 @@ fn thousands_of_rows_with_a_long_key_are_written_back(mut world: World) {
 }
 
 /// Their keys run through zero, and at both ends of the type, with gaps and with rows that are not Onefold's.
-fn each_of_many_neighbouring_rows_gets_its_own_id(mut world: World) {
-    let db = &world.bank.db;
-    db.run(
-        "DROP TABLE client;
-         CREATE TABLE client (id BIGINT PRIMARY KEY, name VARCHAR(9), address_id INTEGER, golden_id BIGINT)",
-    );
+fn each_of_many_neighbouring_rows_gets_its_own_id(world: World) {
     let keys = (i64::MIN..i64::MIN + 700).chain(-3_000..3_000).chain(i64::MAX - 700..=i64::MAX);
+    write_back_to_neighbours(world, "BIGINT", keys);
+}
+
+/// So few that the server scans the table, and meets a key from which the lowest cannot be subtracted.
+fn neighbouring_unsigned_keys_get_their_ids(world: World) {
+    write_back_to_neighbours(world, "INTEGER UNSIGNED", [10].into_iter().chain(21..300));
+}
+
+fn write_back_to_neighbours(mut world: World, key_type: &str, keys: impl Iterator<Item = i64>) {
+    let db = &world.bank.db;
+    db.run(&format!(
+        "DROP TABLE client;
+         CREATE TABLE client (id {key_type} PRIMARY KEY, name VARCHAR(9), address_id INTEGER, golden_id BIGINT)"
+    ));
     let row = |key: i64| vec![Some(key.to_string()), (key % 5 == 0).then(|| "-7".to_owned())];
     let rows: Vec<_> = keys.filter(|key| key % 11 != 0).map(row).collect();
     db.run(&db.dialect.insert("client (id, golden_id)", &rows));

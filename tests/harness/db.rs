@@ -68,6 +68,11 @@ impl Db {
         self.column(sql).into_iter().next()
     }
 
+    /// Oracle's MySQL may stand in for it.
+    pub fn is_mariadb(&self) -> bool {
+        self.dialect == Dialect::MySql && self.value("SELECT VERSION()").unwrap().contains("MariaDB")
+    }
+
     /// Counts what follows FROM.
     #[track_caller]
     pub fn count(&self, from: &str) -> usize {

@@ -28,7 +28,7 @@ pub use self::dialect::Dialect;
 pub use self::http::{Api, Reply};
 pub use self::process::Process;
 pub use self::proxy::{Moment, Proxy};
-pub use self::servers::{OwnServer, admin_url};
+pub use self::servers::{OwnServer, admin_url, shared_version};
 pub use self::source::Source;
 pub use self::world::World;
 

@@ -19,6 +19,13 @@ pub fn admin_url(server: &str) -> String {
     })
 }
 
+/// The name in `scripts/servers` of the shared server of this kind.
+pub fn shared_version(kind: &'static str) -> &'static str {
+    let shared = admin_url(kind);
+    let stands_in = |name: &&str| std::env::var(variable(name)).is_ok_and(|url| url == shared);
+    ["postgres18", "mysql8", "mysql9", "rabbitmq4"].into_iter().find(stands_in).unwrap_or(kind)
+}
+
 pub struct OwnServer {
     /// Its name in `scripts/servers`.
     name: &'static str,
@@ -38,10 +45,7 @@ impl OwnServer {
     }
 
     fn start_new(kind: &'static str, seed: Option<&Self>) -> Self {
-        let shared = if kind.starts_with("mysql") { String::new() } else { admin_url(kind) };
-        let stands_in = |name: &&str| std::env::var(variable(name)).is_ok_and(|url| url == shared);
-        let name =
-            ["postgres18", "mysql8", "mysql9", "rabbitmq4"].into_iter().find(stands_in).unwrap_or(kind);
+        let name = if kind.starts_with("mysql") { kind } else { shared_version(kind) };
         let mut server = Self { name, folder: TempDir::new().unwrap(), url: String::new() };
         let joins = seed.map(|seed| ("ONEFOLD_TEST_JOIN", seed.folder.path()));
         succeed(server.script().args(["start", name]).envs(joins));

@@ -103,18 +103,23 @@ impl Source {
         User::new(&self.db.url, grants)
     }
 
+    /// The lines that its capture mode needs in a config.
+    pub fn capture_keys(&self) -> &'static str {
+        match (self.capture, self.db.dialect) {
+            ("audit", _) if self.has_rowversion => "audit_column = 'version'\n",
+            ("audit", _) => "audit_column = 'updated_at'\n",
+            ("trigger", Dialect::SqlServer) => "allow_triggers = true\n",
+            _ => "",
+        }
+    }
+
     /// The source's section of the config; without a capture mode, as a fresh build only reads it.
     pub(super) fn config(&self, entity: &str, live: bool) -> String {
         let (name, key) = (self.name, &self.key);
         let mut text = format!("\n[sources.{name}]\nentity = '{entity}'\ntable = 'client'\nkey = {key:?}\n");
         if live {
             text += &format!("url = '{}'\ncapture = '{}'\nbackref = 'golden_id'\n", self.url, self.capture);
-            text += match (self.capture, self.db.dialect) {
-                ("audit", _) if self.has_rowversion => "audit_column = 'version'\n",
-                ("audit", _) => "audit_column = 'updated_at'\n",
-                ("trigger", Dialect::SqlServer) => "allow_triggers = true\n",
-                _ => "",
-            };
+            text += self.capture_keys();
             text += &self.settings;
             if self.capture == "sweep" && !self.settings.contains("sweep_every") {
                 text += "sweep_every = '500ms'\n";

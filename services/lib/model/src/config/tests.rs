@@ -90,6 +90,12 @@ fn errors_name_the_line_and_the_remedy() {
         ),
         ("city  =", "version =", "line 10: entities.client.fields.version: the golden tables already have"),
         ("region = \"CZ\"", "region = CZ", "line 5: this is not valid TOML"),
+        (
+            "region = \"CZ\"",
+            "thresholds.merge = 90",
+            "line 5: entities.client.thresholds: these are probabil",
+        ),
+        ("region = \"CZ\"", "thresholds = { merge = 0.6, review = 0.7 }", "keep 0 < review <= merge < 1"),
     ] {
         let error = parse(&EXAMPLE.replacen(from, to, 1)).unwrap_err();
         assert!(error.contains(expected), "{error}");
