@@ -5,7 +5,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from . import agents, capture, dedupe, grow, loop, skew, values, wide
+from . import agents, capture, dedupe, grow, loop, skew, transactions, values, wide
 from .people import generate
 from .report import Run, heading
 
@@ -14,6 +14,7 @@ SUITES = {
     "loop": loop.run,
     "capture": capture.run,
     "agents": agents.run,
+    "transactions": transactions.run,
     "wide": wide.run,
     "values": values.run,
     "skew": skew.run,

@@ -12,7 +12,7 @@ from .databases import Database, Mariadb, Postgres, Sqlite, Sqlserver
 from .formats import deliveries
 from .people import People
 from .product import onefold, table_source
-from .report import Run, figure, rate
+from .report import Run, figure, rate, skipped
 
 SERVERS = Path(__file__).parents[1] / "scripts" / "servers"
 
@@ -22,7 +22,7 @@ def own_server(name: str) -> Iterator[str]:
     """Gives its administrator's URL."""
     environment = {**os.environ, "ONEFOLD_TEST_SERVERS": ""}
     exports = subprocess.check_output([SERVERS, "start", name], env=environment, text=True)
-    environment.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
+    environment.update(word.partition("=")[::2] for word in shlex.split(exports) if "=" in word)
     try:
         yield environment[f"ONEFOLD_TEST_{name.upper()}"]
     finally:
@@ -54,7 +54,7 @@ def run(run: Run) -> None:
     if "ONEFOLD_TEST_SQLSERVER" in os.environ:
         table("SQL Server", Sqlserver("bench_bank"), "sweep", people)
     else:
-        print("| SQL Server: skipped, since ONEFOLD_TEST_SQLSERVER names no server | | | | |")
+        skipped("SQL Server", "ONEFOLD_TEST_SQLSERVER names no server")
     table("SQLite", Sqlite(people.folder / "bank.db"), "sweep", people)
     for name, settings in deliveries(people):
         alone(name, settings + ("" if name == "A command" else "\nsettle = '1ms'"), people.rows)

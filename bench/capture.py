@@ -80,17 +80,3 @@ def run(run: Run) -> None:
             seconds = agent_alone(loop.product, name, len(keys)).seconds
             peer = len(keys) / peers.stream[name] if peers else None
             ratio(f"A backlog in {server}'s log", len(keys) / seconds, peer, "changes/s", 2)
-        for name, server in SERVERS.items():
-            changes = 2 * len(run.people.keys(name))
-            loop.product.start("transformer")
-            loop.product.start("agent")
-            loop.product.wait()
-            loop.product.stop()
-            for statement in ("BEGIN", *["UPDATE customer SET visits = visits + 1"] * 2, "COMMIT"):
-                loop.sources[name].run(statement)
-            figure(
-                f"The agent's peak memory in one transaction of {changes:,} changes in {server}",
-                agent_alone(loop.product, name, changes).megabytes,
-                "MB",
-                100,
-            )

@@ -9,8 +9,10 @@ from xml.sax.saxutils import escape
 import xlsxwriter
 
 from .people import FIELDS, People
+from .report import skipped
 
 WIDTH = 60
+ROWS_PER_SHEET = 2**20
 
 
 def _rows(people: People) -> Iterator[dict[str, str]]:
@@ -55,6 +57,9 @@ def deliveries(people: People) -> Iterator[tuple[str, str]]:
         ("Excel, as Excel saves it", "shared.xlsx", ""),
     ):
         path = people.file.with_suffix(f".{suffix}")
+        if path.suffix == ".xlsx" and people.rows >= ROWS_PER_SHEET:
+            skipped(name, "a sheet holds fewer rows")
+            continue
         _write(people, path)
         yield name, f"file = '{path}'\n{settings}"
         path.unlink()

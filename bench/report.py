@@ -33,6 +33,10 @@ def heading(title: str) -> None:
     print(f"\n## {title}\n\n| Work | Onefold | Against | Ratio | Target |\n|---|--:|--:|--:|---|", flush=True)
 
 
+def skipped(work: str, reason: str) -> None:
+    print(f"| {work}: skipped, since {reason} | | | | |", flush=True)
+
+
 def _amount(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
