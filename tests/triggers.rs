@@ -11,6 +11,8 @@ run_on!([own_mariadb_trigger, postgres_trigger]: the_application_needs_no_new_ri
 run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger, sqlserver_trigger, postgres_log]:
     a_rehearsal_installs_nothing_and_detach_removes_everything,
 );
+run_on!([own_postgres_trigger, own_postgres_log]: autovacuum_holds_up_neither_installing_nor_detach);
+run_on!([postgres_trigger]: detach_gives_way_to_an_open_transaction_and_says_so);
 
 const ENTRIES: &str = "onefold_bank_changes WHERE id > 0";
 
@@ -140,4 +142,39 @@ fn a_rehearsal_installs_nothing_and_detach_removes_everything(mut world: World) 
     world.bank.set(1, "phone", &phone(1));
     world.load();
     assert_eq!(world.golden(world.bank.id(1), "phone"), Some(phone(1)));
+}
+
+fn autovacuum_holds_up_neither_installing_nor_detach(world: World) {
+    let db = &world.bank.db;
+    world.bank.insert(1, &olga());
+    let found = objects(db);
+    db.run("ALTER SYSTEM SET autovacuum_naptime = 1");
+    db.run("SELECT pg_reload_conf()");
+    // At this pace, a vacuum of the table takes minutes.
+    db.run(
+        "ALTER TABLE address SET (autovacuum_vacuum_cost_limit = 1, autovacuum_vacuum_cost_delay = 100);
+         INSERT INTO address (id) SELECT generate_series(100, 200000); DELETE FROM address WHERE id >= 100",
+    );
+
+    for command in [&["run", "--once"][..], &["detach", "bank"]] {
+        world.until("the table is being vacuumed", || {
+            db.count("pg_stat_progress_vacuum WHERE relid = 'address'::regclass") == 1
+        });
+        world.onefold(command).succeeds();
+    }
+
+    assert_eq!((objects(db), world.bank.written()), (found, 1));
+}
+
+fn detach_gives_way_to_an_open_transaction_and_says_so(world: World) {
+    let (found, application) = (objects(&world.bank.db), Db::new(&world.bank.db.url));
+    world.onefold(&["run", "--once"]).succeeds();
+    application.run("BEGIN; SELECT * FROM client");
+
+    let error = world.onefold(&["detach", "bank"]).fails();
+
+    assert!(error.contains("Run this again once its transaction has ended"), "{error}");
+    application.run("COMMIT");
+    world.onefold(&["detach", "bank"]).succeeds();
+    assert_eq!(objects(&world.bank.db), found);
 }

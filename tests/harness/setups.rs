@@ -108,6 +108,10 @@ pub fn own_postgres_log() -> Setup {
     Setup { own_server: Some("postgres"), ..postgres_log() }
 }
 
+pub fn own_postgres_trigger() -> Setup {
+    Setup { own_server: Some("postgres"), ..postgres_trigger() }
+}
+
 pub fn own_mysql8_log() -> Setup {
     Setup { own_server: Some("mysql8"), ..mariadb_log() }
 }

@@ -14,6 +14,13 @@ pub async fn command(config: &Config, name: &str, restores: bool) -> Result<()> 
         }
         let outcome = onefold_legacy::detach(&source, &mut removed).await;
         removed.iter().for_each(|object| println!("removed {object}"));
+        if let Err(fault) = &outcome
+            && fault.kind == FaultKind::Busy
+        {
+            bail!(
+                "{fault}. Another session keeps a table locked. Run this again once its transaction has ended"
+            );
+        }
         outcome?;
     }
     if removed.is_empty() && !restores {

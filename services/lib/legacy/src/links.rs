@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use onefold_model::{Database, FaultKind, GoldenId, Result, TableSource};
 
+use crate::postgres::past_autovacuum;
 use crate::server::{self, Access, Dialect, Server};
 use crate::shape::{Class, Column};
 use crate::{mapping, sqlserver};
@@ -158,7 +159,11 @@ pub async fn remove_links(source: &TableSource) -> Result<bool> {
     server.run(&format!("DELETE {}", links.entries())).await?;
     if server.run(&links.dialect.first(1, &format!("1 FROM {}", links.table))).await?.is_empty() {
         let drop = format!("DROP TABLE {}", links.table);
-        server.run(&drop).await.map_err(|fault| fault.advise(format!("As its owner, run: {drop}")))?;
+        let sql = match source.origin.database {
+            Database::Postgres(_) => past_autovacuum(&links.table, &drop),
+            _ => drop.clone(),
+        };
+        server.run(&sql).await.map_err(|fault| fault.advise(format!("As its owner, run: {drop}")))?;
     }
     Ok(true)
 }

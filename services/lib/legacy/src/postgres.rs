@@ -27,6 +27,17 @@ const RAW_BYTES: &str = "SELECT set_config('client_encoding', 'SQL_ASCII', false
 /// Far below `deadlock_timeout`, so that the application is never the one chosen to fail.
 const GIVE_WAY: &str = "SET lock_timeout = '10ms'";
 
+/// Statements that change or drop a table, for one round trip. The application queues behind their lock, so they
+/// wait briefly. Autovacuum yields only to one who waits for `deadlock_timeout`, so that wait is for a weaker lock,
+/// which holds up no reader or writer.
+pub fn past_autovacuum(table: &str, statements: &str) -> String {
+    format!(
+        "SELECT set_config('lock_timeout', (setting::bigint * 3 / 2)::text, true) \
+             FROM pg_settings WHERE name = 'deadlock_timeout'; \
+         LOCK TABLE {table} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '200ms'; {statements}"
+    )
+}
+
 /// Every open transaction holds a lock on its own virtual id, and anyone may see those locks.
 const ACTIVITY: &str = "\
     SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint::text, txid_current_snapshot()::text, NULL \

@@ -8,6 +8,7 @@ use onefold_sql::postgres_literal;
 use super::{Object, Target, Triggers};
 use crate::pgoutput::{TEXT_SETTINGS, tables_digest};
 use crate::plan::Plan;
+use crate::postgres::past_autovacuum;
 use crate::server::Server;
 use crate::shape::Shape;
 
@@ -21,13 +22,15 @@ pub struct PostgresTriggers;
 impl Triggers for PostgresTriggers {
     /// A trigger that was disabled and enabled again has a newer catalog row.
     fn list(&self, _: &[&str]) -> String {
+        let [drop_trigger, drop_table] = ["DROP TRIGGER %2$I ON %1$s", "DROP TABLE %1$s"]
+            .map(|drop| postgres_literal(&past_autovacuum("%1$s", drop)));
         format!(
-            "SELECT 'trigger', tgname, r.relname, format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), \
+            "SELECT 'trigger', tgname, r.relname, format({drop_trigger}, tgrelid::regclass, tgname), \
                  CASE WHEN tgenabled = 'A' THEN concat(t.oid, ' ', t.xmin, ' ', ({})) END, 1 \
              FROM pg_trigger t JOIN pg_class r ON r.oid = tgrelid WHERE tgname LIKE 'onefold\\_%' AND tgparentid = 0 \
              UNION ALL SELECT 'function', proname, '', 'DROP FUNCTION ' || oid::regprocedure, '', 2 \
              FROM pg_proc WHERE proname LIKE 'onefold\\_%' \
-             UNION ALL SELECT 'table', relname, '', 'DROP TABLE ' || oid::regclass, '', 3 \
+             UNION ALL SELECT 'table', relname, '', format({drop_table}, oid::regclass), '', 3 \
              FROM pg_class WHERE relname LIKE 'onefold\\_%' AND relkind = 'r' ORDER BY 6",
             tables_digest("ARRAY[tgrelid]")
         )
@@ -62,7 +65,7 @@ impl Triggers for PostgresTriggers {
                 "CREATE TRIGGER {name} AFTER {events} ON {table} FOR EACH {each} EXECUTE FUNCTION {function}; \
                  ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}"
             );
-            Object { name, on: shape.name.clone(), create }
+            Object { name, on: shape.name.clone(), create: past_autovacuum(&table, &create) }
         };
         let rows = trigger('r', "INSERT OR UPDATE OR DELETE", "ROW");
         vec![Object { name, on: String::new(), create }, rows, trigger('t', "TRUNCATE", "STATEMENT")]
