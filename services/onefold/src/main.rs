@@ -33,7 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    pages::use_sparingly(matches!(cli.command, Command::Agent { .. } | Command::Subscriber { .. }));
+    pages::use_sparingly();
     // These two try what an agent would do, and print the findings that it would log.
     if !matches!(cli.command, Command::Init(_) | Command::Doctor(_)) {
         logs::start(cli.log_format);

@@ -3,16 +3,13 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-/// They would be a seventh faster, but add a fifth to the memory.
-const HUGE_PAGES: &str = "MIMALLOC_ALLOW_THP";
+/// Huge pages, and freed ones that linger, would each be about a tenth faster, and take a fifth more memory.
+const SETTINGS: [(&str, &str); 2] = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "3")];
 
 /// The allocator reads its settings before `main`, so this starts the program again in the same process.
-pub fn use_sparingly(only_streams: bool) {
-    // In milliseconds. A stream soon wants its few freed buffers again, while matching's would add to its peak.
-    let freed_pages_linger = if only_streams { "200" } else { "3" };
-    if let (None, Ok(program)) = (std::env::var_os(HUGE_PAGES), std::env::current_exe()) {
-        let settings = [(HUGE_PAGES, "0"), ("MIMALLOC_PURGE_DELAY", freed_pages_linger)];
+pub fn use_sparingly() {
+    if let (None, Ok(program)) = (std::env::var_os(SETTINGS[0].0), std::env::current_exe()) {
         // It returns only if it fails, and the program then runs as it is.
-        let _ = Command::new(program).args(std::env::args_os().skip(1)).envs(settings).exec();
+        let _ = Command::new(program).args(std::env::args_os().skip(1)).envs(SETTINGS).exec();
     }
 }

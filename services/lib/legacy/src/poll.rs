@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use crate::detect::{Detected, Detector};
 
-/// Past this, a sweep is as quick, and its memory is bounded.
-pub const ROWS_PER_POLL: usize = 200_000;
+/// A poll's keys are held in memory. Past this a sweep takes over, whose memory is bounded.
+pub const ROWS_PER_POLL: usize = 100_000;
 pub const TOO_MANY: &str = "very many rows changed at once";
 
 #[async_trait]
