@@ -12,6 +12,7 @@ run_on!([mariadb_trigger, postgres_trigger, sqlite_trigger, sqlserver_trigger, p
     a_rehearsal_installs_nothing_and_detach_removes_everything,
 );
 run_on!([own_postgres_trigger, own_postgres_log]: autovacuum_holds_up_neither_installing_nor_detach);
+run_on!([servers]: detach_knows_a_stopped_agent_whose_last_query_still_runs);
 run_on!([postgres_trigger]: detach_gives_way_to_an_open_transaction_and_says_so);
 
 const ENTRIES: &str = "onefold_bank_changes WHERE id > 0";
@@ -177,4 +178,19 @@ fn detach_gives_way_to_an_open_transaction_and_says_so(world: World) {
     application.run("COMMIT");
     world.onefold(&["detach", "bank"]).succeeds();
     assert_eq!(objects(&world.bank.db), found);
+}
+
+fn detach_knows_a_stopped_agent_whose_last_query_still_runs(mut world: World) {
+    world.load();
+    assert!(world.onefold(&["detach", "bank"]).fails().contains("Stop it first"));
+    let blocker = Db::new(&world.store_url);
+    blocker.run(&format!("BEGIN; LOCK TABLE onefold_{}_links", world.entity));
+    world.onefold(&["resync", "bank"]).succeeds();
+    world.until("the sweep waits for the store", || {
+        world.store.count("pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'")
+            > 0
+    });
+    world.kill();
+
+    world.onefold(&["detach", "bank"]).succeeds();
 }

@@ -39,7 +39,7 @@ async fn refuse_while_running(store: &Store, name: &str) -> Result<()> {
         session => session?,
     };
     for role in [Role::Agent(name), Role::Subscriber(name)] {
-        if store.report(&mut session, role).await?.is_some() {
+        if store.is_running(&mut session, role).await? {
             bail!("{role} is running, and would put everything back. Stop it first");
         }
     }

@@ -175,12 +175,29 @@ impl Store {
         let holder = holder(&mut session.db, &name).await?;
         Ok(holder.filter(|holder| holder.is_alive || is_locked).map(|holder| holder.report))
     }
+
+    /// An ended process keeps its lease until the server has finished its last query, so this waits to see
+    /// the lease renewed or gone.
+    pub async fn is_running(&self, session: &mut Session, role: Role<'_>) -> Result<bool> {
+        let start = Instant::now();
+        while self.report(session, role).await?.is_some() {
+            let waited = start.elapsed().as_micros() as Micros;
+            let holder = holder(&mut session.db, &role.to_string()).await?;
+            if !session.db.is_postgres() || holder.is_some_and(|holder| holder.silence < waited) {
+                return Ok(true);
+            }
+            tokio::time::sleep(STANDBY_CHECKS_EVERY).await;
+        }
+        Ok(false)
+    }
 }
 
 struct Holder {
     epoch: i64,
     /// Known only on PostgreSQL.
     is_alive: bool,
+    /// Since its last renewal.
+    silence: Micros,
     report: Report,
 }
 
@@ -191,7 +208,12 @@ async fn holder(db: &mut Db, name: &str) -> Result<Option<Holder>> {
     let is_alive = db.is_postgres()
         && silence < EXPIRES_AFTER.as_micros() as i64
         && db.first(&format!("SELECT pid {HOLDERS}"), &[lock_key(name, epoch).into()]).await?.is_some();
-    Ok(Some(Holder { epoch, is_alive, report: serde_json::from_str(row.get(2)?).unwrap_or_default() }))
+    Ok(Some(Holder {
+        epoch,
+        is_alive,
+        silence,
+        report: serde_json::from_str(row.get(2)?).unwrap_or_default(),
+    }))
 }
 
 /// The store's clock, so that hosts' clocks need not agree.
