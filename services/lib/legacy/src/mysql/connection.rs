@@ -14,6 +14,7 @@ use super::faults::fault;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
+const ACCESS_DENIED: u16 = 1045;
 
 /// The protocol's own limit. The driver would apply the server's `max_allowed_packet` to the log too,
 /// whose events outgrow it: an update holds its row twice.
@@ -34,14 +35,23 @@ pub async fn open(url: &SecretUrl) -> Result<Conn> {
         .max_allowed_packet(Some(LARGEST_PACKET));
     let open = async {
         match tls.mode {
-            None | Some(TlsMode::Disable) => Conn::new(plain).await,
+            None | Some(TlsMode::Disable) => sign_in(plain).await,
             Some(TlsMode::Prefer) => {
                 preferring_tls(url.to_string(), plain.clone().ssl_opts(settings(tls)), plain).await
             }
-            Some(_) => Conn::new(plain.ssl_opts(settings(tls))).await,
+            Some(_) => sign_in(plain.ssl_opts(settings(tls))).await,
         }
     };
     timeout(CONNECT_TIMEOUT, open).await.map_err(|_| Fault::outage("no answer"))?.map_err(fault)
+}
+
+/// The driver cuts a final zero byte off MariaDB's ed25519 challenge, so a right password is denied once in
+/// 256 times. More attempts would hasten the locking of an account whose password is wrong.
+async fn sign_in(options: OptsBuilder) -> mysql_async::Result<Conn> {
+    match Conn::new(options.clone()).await {
+        Err(Error::Server(error)) if error.code == ACCESS_DENIED => Conn::new(options).await,
+        outcome => outcome,
+    }
 }
 
 fn settings(tls: Tls) -> SslOpts {
@@ -59,13 +69,13 @@ async fn preferring_tls(
     plain: OptsBuilder,
 ) -> mysql_async::Result<Conn> {
     if !plain_servers().contains(&server) {
-        match Conn::new(secure).await {
+        match sign_in(secure).await {
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) => {}
             Err(Error::Io(IoError::Io(cause))) if cause.kind() == ErrorKind::InvalidData => {}
             outcome => return outcome,
         }
     }
-    let outcome = Conn::new(plain).await;
+    let outcome = sign_in(plain).await;
     match outcome {
         Ok(_) => plain_servers().insert(server),
         Err(_) => plain_servers().remove(&server),
